@@ -1,0 +1,75 @@
+"""Replacing spatial functions while a converted module runs, however it calls them."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from spherize.conversion.rules import rules_for
+from spherize.errors import InputError
+from spherize.nn.memory_format import is_channels_last
+from spherize.nn.surface import Surface
+
+
+class Site(NamedTuple):
+    """A module's place in a converted model. It has no surface where it was excluded."""
+
+    name: str
+    surface: Surface | None
+
+
+class _Thread(threading.local):
+    mode: "_Spherical | None" = None
+
+
+_thread = _Thread()
+
+
+class _Spherical(TorchFunctionMode):
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        # PyTorch turns the mode off in here. A module that runs meanwhile, as in a checkpoint that a
+        # call of `autograd.grad` recomputes, has to turn on its own.
+        _thread.mode = None
+        try:
+            return rules_for(self.site.surface).get(func, func)(*args, **kwargs or {})
+        except InputError as error:
+            if not self.site.name:
+                raise
+            advice = f"pass exclude=[{self.site.name!r}] to sz.convert if that layer is meant to be planar"
+            raise InputError(f"in layer {self.site.name!r}: {error}; {advice}") from None
+        finally:
+            _thread.mode = self
+
+
+def run_at(site: Site, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Call `method` under `site`'s rules."""
+    mode = _thread.mode
+    if mode is None:
+        return _run_outermost(site, method, args, kwargs)
+    outer, mode.site = mode.site, site
+    try:
+        return method(*args, **kwargs)
+    finally:
+        mode.site = outer
+
+
+def _run_outermost(site: Site, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    _thread.mode = mode = _Spherical(site)
+    try:
+        with mode:
+            result = method(*args, **kwargs)
+    finally:
+        _thread.mode = None
+    if site.name or not any(map(is_channels_last, tree_leaves(result))):
+        return result
+    if any(map(is_channels_last, tree_leaves((args, kwargs)))):
+        return result
+    return tree_map_only(Tensor, Tensor.contiguous, result)  # the caller may `view` it

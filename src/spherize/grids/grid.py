@@ -1,0 +1,81 @@
+"""What every grid offers.
+
+z is up. Colatitude φ runs from 0 at +z to π, and longitude θ from +x toward +y, so a direction is
+(cos θ sin φ, sin θ sin φ, cos φ).
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import torch
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Rings(NamedTuple):
+    """Pixels as rings of constant latitude, from north to south.
+
+    Pixel i of a ring lies at θ = (i + phase) 2π / count.
+    """
+
+    colatitude: Floats
+    count: Integers
+    phase: Floats
+
+
+class Grid(ABC):
+    """Where the pixels of a map lie on the sphere."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The trailing dimensions of a map on this grid."""
+
+    @property
+    def size(self) -> int:
+        """The number of pixels."""
+        return math.prod(self.shape)
+
+    @abstractmethod
+    def rings(self) -> Rings:
+        """The rings that the pixels form."""
+
+    @abstractmethod
+    def from_rings(self, values: NDArray[np.generic]) -> NDArray[np.generic]:
+        """Arrange (..., size) values, given ring after ring, as a (..., *shape) map."""
+
+    @abstractmethod
+    def solid_angles(self) -> Floats:
+        """Each pixel's area in steradians, as a NumPy array."""
+
+    def unit_vectors(self) -> Floats:
+        """Each pixel's centre, as a (*shape, 3) NumPy array."""
+        rings = self.rings()
+        ring = np.repeat(np.arange(len(rings.count)), rings.count)
+        place = np.arange(self.size) - (np.cumsum(rings.count) - rings.count)[ring]
+        theta = (place + rings.phase[ring]) * (2 * np.pi / rings.count[ring])
+        sine, cosine = np.sin(rings.colatitude)[ring], np.cos(rings.colatitude)[ring]
+        xyz = self.from_rings(np.stack([np.cos(theta) * sine, np.sin(theta) * sine, cosine]))
+        return np.ascontiguousarray(np.moveaxis(xyz, 0, -1), dtype=np.float64)
+
+    def directions(self, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """Each pixel's centre as a unit vector: (*shape, 3)."""
+        return _tensor(self.unit_vectors(), dtype)
+
+    def areas(self, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """Each pixel's area in steradians: (*shape). They sum to 4π."""
+        return _tensor(self.solid_angles(), dtype)
+
+
+def _tensor(values: Floats, dtype: torch.dtype | None) -> torch.Tensor:
+    import torch  # here, so that projecting files does not wait for torch to load
+
+    return torch.tensor(values, dtype=dtype or torch.get_default_dtype())

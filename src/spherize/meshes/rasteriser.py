@@ -1,0 +1,144 @@
+"""Where rays that share one origin meet a mesh.
+
+With one origin no tree is needed: each triangle (a, b, c) bounds the bands and longitudes that it can
+cover, and a ray d meets it when d is on the inner side of the planes b×c, c×a and a×b. The three
+products with d sum to det(a, b, c) / distance, so the loop over rays needs no division, and vectorises.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from spherize.grids.grid import Floats, Integers
+from spherize.jit import kernel
+from spherize.meshes.rays import Rays
+from spherize.meshes.vectors import Vector, cross, dot, minus, point, times
+
+# Symmetric shapes put edges exactly through poles and pixel centres. A ray this close to an edge, in
+# radians, meets the faces on both sides of it.
+EDGE_TOLERANCE = 1e-8
+# Bounds are wider again, so that they never cut off a ray that the edge test would accept.
+BOUNDS_MARGIN = 1e-6
+# A face whose plane passes this close to the origin is seen edge-on.
+EDGE_ON = 1e-6
+
+
+class Hits(NamedTuple):
+    """For each ray, the distances to its nearest and farthest hits (0 for a miss) and their faces."""
+
+    near: Floats
+    near_face: Integers
+    far: Floats
+    far_face: Integers
+
+
+def farthest_distances(vertices: Floats, faces: Integers, rays: Rays) -> Floats:
+    """The distance along each ray to its farthest hit, and 0 for a miss."""
+    least = np.full(rays.start[-1], np.inf)
+    _rasterise(vertices, faces, rays, least, None)
+    return np.reciprocal(least, out=least)
+
+
+@kernel
+def _rasterise(
+    vertices: Floats,
+    faces: Integers,
+    rays: Rays,
+    least: Floats,
+    more: tuple[Integers, Floats, Integers] | None,
+) -> None:
+    """Keep each ray's least inverse distance; with `more`, also its face, the greatest and its face."""
+    top, bottom, band_at, count, phase, start, table, scale, z, u, v = rays
+    height, turns = _angles(vertices)
+    for face in range(len(faces)):
+        i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
+        a, b, c = point(vertices, i), point(vertices, j), point(vertices, k)
+        normal = cross(minus(b, a), minus(c, a))
+        volume = dot(a, normal)
+        if not volume * volume > EDGE_ON**2 * dot(normal, normal):
+            continue
+        if volume < 0:
+            b, c, j, k = c, b, k, j
+        p, q, r = cross(b, c), cross(c, a), cross(a, b)
+        plane = times(normal, 1 / volume)
+        slack_p, slack_q, slack_r = _slack(p), _slack(q), _slack(r)
+
+        north = p[2] >= -slack_p and q[2] >= -slack_q and r[2] >= -slack_r
+        south = p[2] <= slack_p and q[2] <= slack_q and r[2] <= slack_r
+        high = 1.0 if north else max(height[i], height[j], height[k])
+        low = -1.0 if south else min(height[i], height[j], height[k])
+        low, high = _with_bulge(low, high, p, b, c)
+        low, high = _with_bulge(low, high, q, c, a)
+        low, high = _with_bulge(low, high, r, a, b)
+        low, high = low - BOUNDS_MARGIN, high + BOUNDS_MARGIN
+        west, east = (0.0, 2.0) if north or south else _longitudes(turns[i], turns[j], turns[k])
+
+        for band in range(band_at[int(max(0.0, 1 - high) / 2 * (len(band_at) - 1))], len(top)):
+            if top[band] < low:
+                break
+            if bottom[band] > high:
+                continue
+            n = count[band]
+            first = math.ceil(west * n - phase[band])
+            length = min(n, math.floor(east * n - phase[band]) + 1 - first)
+            if first >= n:
+                first -= n
+            s, h = scale[band], z[band]
+            pu, pv, p0 = p[0] * s, p[1] * s, -p[2] * h - slack_p
+            qu, qv, q0 = q[0] * s, q[1] * s, -q[2] * h - slack_q
+            ru, rv, r0 = r[0] * s, r[1] * s, -r[2] * h - slack_r
+            wu, wv, w0 = plane[0] * s, plane[1] * s, plane[2] * h
+            while length > 0:  # twice where the triangle crosses the seam
+                run = min(length, n - first)
+                # Unsigned indices spare Numba the test for negative ones, which stops vectorisation.
+                source, target = np.uint64(table[band] + first), np.uint64(start[band] + first)
+                for step in range(np.uint64(run)):
+                    x, y, ray = u[source + step], v[source + step], target + step
+                    inverse = wu * x + wv * y + w0
+                    hit = (pu * x + pv * y >= p0) & (qu * x + qv * y >= q0) & (ru * x + rv * y >= r0)
+                    hit &= inverse > 0
+                    farther = hit & (inverse < least[ray])
+                    least[ray] = inverse if farther else least[ray]
+                    if more is not None:
+                        far_face, greatest, near_face = more
+                        nearer = hit & (inverse > greatest[ray])
+                        greatest[ray] = inverse if nearer else greatest[ray]
+                        far_face[ray] = face if farther else far_face[ray]
+                        near_face[ray] = face if nearer else near_face[ray]
+                first, length = 0, length - run
+
+
+@kernel
+def _angles(vertices: Floats) -> tuple[Floats, Floats]:
+    """Each vertex's cos φ, and its longitude in turns."""
+    height, turns = np.empty(len(vertices)), np.empty(len(vertices))
+    for i in range(len(vertices)):
+        p = point(vertices, i)
+        height[i] = p[2] / math.sqrt(dot(p, p))
+        turns[i] = math.atan2(p[1], p[0]) / (2 * math.pi)
+    return height, turns
+
+
+@kernel
+def _slack(edge: Vector) -> float:
+    return EDGE_TOLERANCE * (abs(edge[0]) + abs(edge[1]) + abs(edge[2]))
+
+
+@kernel
+def _with_bulge(low: float, high: float, edge: Vector, a: Vector, b: Vector) -> tuple[float, float]:
+    """Widen a range of cos φ where the arc from a to b turns back between its ends."""
+    rise_a, rise_b = edge[0] * a[1] - edge[1] * a[0], edge[0] * b[1] - edge[1] * b[0]
+    if rise_a * rise_b >= 0:
+        return low, high
+    peak = math.sqrt((edge[0] ** 2 + edge[1] ** 2) / dot(edge, edge))
+    return (low, max(high, peak)) if rise_a > 0 else (min(low, -peak), high)
+
+
+@kernel
+def _longitudes(a: float, b: float, c: float) -> tuple[float, float]:
+    """The range, in turns from 0, of a triangle that holds no pole and so spans under half a turn."""
+    to_b, to_c = b - a - np.rint(b - a), c - a - np.rint(c - a)
+    west, east = a + min(0.0, to_b, to_c) - BOUNDS_MARGIN, a + max(0.0, to_b, to_c) + BOUNDS_MARGIN
+    whole = np.floor(west)
+    return west - whole, east - whole

@@ -1,0 +1,58 @@
+"""Rays from one origin, arranged so that the rasteriser finds those near a triangle."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from spherize.grids import Grid
+from spherize.grids.grid import Floats, Integers
+
+Z_BINS = 4096
+
+
+class Rays(NamedTuple):
+    """Rays in bands of latitude from north to south, and by longitude within a band.
+
+    Ray i of band r has the index `start[r] + i` and points along
+    (`scale[r] * u[table[r] + i]`, `scale[r] * v[table[r] + i]`, `z[r]`). Rings of equal longitudes share
+    their stretch of `u` and `v`, which then stays in the processor's cache.
+    """
+
+    top: Floats  # the band's highest and lowest cos φ
+    bottom: Floats
+    band_at: Integers  # for each bin of cos φ, the first band that may reach down into it
+    count: Integers  # cells of longitude in the band; cell i is centred at (i + phase) / count turns
+    phase: Floats
+    start: Integers
+    table: Integers
+    scale: Floats
+    z: Floats
+    u: Floats
+    v: Floats
+
+
+@lru_cache(maxsize=8)
+def grid_rays(grid: Grid) -> Rays:
+    """A unit ray through each pixel's centre, ring after ring."""
+    colatitude, count, phase = grid.rings()
+    kinds, kind = np.unique(np.stack([count, phase], axis=1), axis=0, return_inverse=True)
+    theta = np.concatenate([(np.arange(n) + shift) * (2 * np.pi / n) for n, shift in kinds])
+    z = np.cos(colatitude)
+    return Rays(
+        top=z,
+        bottom=z,
+        band_at=_band_at(z),
+        count=count,
+        phase=phase,
+        start=np.append(0, np.cumsum(count)),
+        table=np.append(0, np.cumsum(kinds[:, 0]).astype(np.int64))[kind.ravel()],
+        scale=np.sin(colatitude),
+        z=z,
+        u=np.cos(theta),
+        v=np.sin(theta),
+    )
+
+
+def _band_at(bottom: Floats) -> Integers:
+    return np.searchsorted(-bottom, np.linspace(-1, 1, Z_BINS + 1))

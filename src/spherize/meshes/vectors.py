@@ -1,0 +1,31 @@
+"""Three-vectors as tuples, which Numba keeps in registers where it would allocate an array."""
+
+from spherize.grids.grid import Floats
+from spherize.jit import kernel
+
+Vector = tuple[float, float, float]
+
+
+@kernel
+def point(points: Floats, index: int) -> Vector:
+    return points[index, 0], points[index, 1], points[index, 2]
+
+
+@kernel
+def minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@kernel
+def times(a: Vector, factor: float) -> Vector:
+    return a[0] * factor, a[1] * factor, a[2] * factor
+
+
+@kernel
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]

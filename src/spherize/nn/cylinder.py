@@ -1,0 +1,91 @@
+"""Equirectangular maps: columns wrap around, and rows end as they do on the plane."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
+
+from spherize.errors import InputError
+from spherize.nn.surface import Resize, Surface, Tiles, recorded_pads
+from spherize.nn.swhdc import swhdc
+from spherize.nn.window import Window, shape_of
+from spherize.stencil import Layout, Stencil, planned
+
+
+@dataclass(frozen=True)
+class Cylinder(Surface):
+    """Convolutions are SWHDC with N = `max_dilation`; at 1, they only close the seam."""
+
+    max_dilation: int = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.max_dilation, Integral) or self.max_dilation < 1:
+            raise InputError(f"max_dilation is a whole number, 1 or more, not {self.max_dilation!r}")
+
+    def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
+        left, right, _, _ = recorded_pads(x)
+        if left or right:
+            x = x[..., left : x.shape[3] - right]
+            window = window._replace(columns=window.columns.padded(left, right))
+        rows = window.rows
+        if rows.after > rows.before:  # "same" with an even kernel, which no planar call can be told
+            x = F.pad(x, (0, 0, 0, rows.after - rows.before))
+            window = window._replace(rows=rows._replace(after=rows.before))
+        return x, window
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int) -> Tensor:
+        if window.rows.planar_outputs(x.shape[2]) < 1:
+            raise InputError(
+                f"a kernel that spans {window.rows.span} rows does not fit a map {shape_of(x)}; "
+                "give the network a taller input"
+            )
+        kernel = window.columns.kernel
+        if self.max_dilation == 1 or kernel == 1 or kernel % 2 == 0:
+            return super().convolve(x, weight, bias, window, groups)
+        return swhdc(x, weight, bias, window, groups, self.max_dilation, _output_width(x, window))
+
+    def tiles(self, x: Tensor, window: Window) -> Tiles:
+        height, width = x.shape[2:]
+        columns = window.columns
+        reach = columns.reach(_output_width(x, window))
+        if columns.before or columns.after or reach > width:
+            x = _wrap(height, width, columns.before, reach)(x)
+        return Tiles(x, window._replace(columns=columns._replace(before=0, after=0)))
+
+    def join(self, images: Tensor, like: Tensor) -> Tensor:
+        return images
+
+    def transposed_size(self, x: Tensor, window: Window, planar: tuple[int, int]) -> tuple[int, int]:
+        return planar
+
+    def resize(self, x: Tensor, resize: Resize) -> Tensor:
+        height, width = resize.output_size(x)
+        if not resize.blends:
+            return resize.planar(x)
+        scales = resize.scale_factor
+        scale = scales[0] if isinstance(scales, Sequence) else scales
+        if resize.align_corners or (scale is not None and scale * x.shape[2] != height):
+            # The rows keep the planar rule, which then differs from the columns'.
+            rows = {"size": (height, x.shape[3])} if scale is None else {"scale_factor": (scale, 1.0)}
+            x = resize._replace(**rows).planar(x)  # type: ignore[arg-type]
+        # A margin of whole periods, in which input and output pixels line up again, keeps the centres.
+        period = x.shape[3] // math.gcd(x.shape[3], width)
+        margin = period * math.ceil(3 * max(1, x.shape[3] / width) / period)
+        trim = margin * width // x.shape[3]
+        return resize.to(self.surround(x, 0, margin).images, height, width + 2 * trim)[..., trim:-trim]
+
+
+def _output_width(x: Tensor, window: Window) -> int:
+    """The planar width, unless that would leave part of the circle out."""
+    columns, width = window.columns, x.shape[3]
+    return max(columns.planar_outputs(width, window.ceil_mode), -(-width // columns.stride))
+
+
+@planned
+def _wrap(height: int, width: int, before: int, reach: int) -> Stencil:
+    pixels = np.arange(height)[:, None] * width + (np.arange(reach) - before) % width
+    return Stencil.from_taps(pixels, 1, Layout(height, width), Layout(height, reach))

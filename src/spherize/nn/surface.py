@@ -1,0 +1,232 @@
+"""Spatial operations on any surface, in terms of one thing: a map's tiles with a halo around each.
+
+The methods take the arguments of their namesakes in `torch.nn.functional`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spherize.errors import InputError
+from spherize.nn.window import Axis, Size, Window, pair, shape_of
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+_PADS = "_spherize_pads"
+
+
+class Pads(NamedTuple):
+    left: int = 0
+    right: int = 0
+    top: int = 0
+    bottom: int = 0
+
+
+class Tiles(NamedTuple):
+    """A map cut into planar images (batch · tiles, C, h, w), on which a planar window is right."""
+
+    images: Tensor
+    window: Window  # its padding is what is left for the planar operation to add
+    gaps: Tensor | None = None  # (tiles, 1, h, w): true where the halo has no pixel to read
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        return self.window.rows.before, self.window.columns.before
+
+
+def batched(method: Method) -> Method:
+    """Let a method take (C, H, W) too, as `torch.nn.functional` does."""
+
+    @wraps(method)
+    def call(self: "Surface", input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if input.dim() == 4:
+            return method(self, input, *args, **kwargs)
+        if input.dim() != 3:
+            raise InputError(f"expected a map (batch, channels, height, width), got {shape_of(input)}")
+        single = input[None]
+        setattr(single, _PADS, recorded_pads(input))
+        result = method(self, single, *args, **kwargs)
+        return tuple(part[0] for part in result) if isinstance(result, tuple) else result[0]
+
+    return cast(Method, call)
+
+
+def recorded_pads(x: Tensor) -> Pads:
+    return getattr(x, _PADS, Pads())
+
+
+class Surface(ABC):
+    """How a (B, C, H, W) tensor lies on the sphere, and so what a window reads past its edges."""
+
+    @abstractmethod
+    def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
+        """Move the padding that `pad` put on `x` into `window`, since the two are one operation."""
+
+    @abstractmethod
+    def tiles(self, x: Tensor, window: Window) -> Tiles:
+        """Surround `x` with what `window` reads."""
+
+    @abstractmethod
+    def join(self, images: Tensor, like: Tensor) -> Tensor:
+        """The map whose tiles are `images`, for as many maps as `like` holds."""
+
+    @abstractmethod
+    def transposed_size(self, x: Tensor, window: Window, planar: tuple[int, int]) -> tuple[int, int]:
+        """The size of a tile after a transposed convolution that would give `planar` on the plane."""
+
+    @abstractmethod
+    def resize(self, x: Tensor, resize: "Resize") -> Tensor:
+        """`interpolate`, with its arguments gathered."""
+
+    def pad(self, input: Tensor, pad: list[int], mode: str = "constant", value: float | None = None) -> Tensor:
+        """Pad on the plane, so that shapes are what the model expects, and tell the next window."""
+        padded = F.pad(input, pad, mode, value)
+        amounts = Pads(*map(int, pad[:4]))
+        if min(amounts) >= 0:
+            setattr(padded, _PADS, Pads(*map(sum, zip(amounts, recorded_pads(input), strict=True))))
+        return padded
+
+    @batched
+    def conv2d(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        if weight.dim() != 4 or input.shape[1] != weight.shape[1] * groups:
+            raise InputError(
+                f"a weight {shape_of(weight)} in {groups} group(s) does not fit the channels of an "
+                f"input {shape_of(input)}"
+            )
+        x, window = self.absorb_pads(input, Window.of(weight.shape[2:], stride, padding, dilation))
+        return self.convolve(x, weight, bias, window, groups)
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int) -> Tensor:
+        tiles = self.tiles(x, window)
+        images = F.conv2d(tiles.images, weight, bias, tiles.window.stride, tiles.padding, window.dilation, groups)
+        return self.join(images, x)
+
+    @batched
+    def max_pool2d(
+        self,
+        input: Tensor,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        x, window = self.absorb_pads(input, Window.of(kernel_size, stride, padding, dilation, ceil_mode))
+        tiles = self.tiles(x, window)
+        images = tiles.images
+        if tiles.gaps is not None:
+            images = torch.where(tiles.gaps.repeat(len(x), 1, 1, 1), -math.inf, images)
+        options = (tiles.window.kernel, tiles.window.stride, tiles.padding, window.dilation, ceil_mode)
+        if not return_indices:
+            return self.join(F.max_pool2d(images, *options), x)
+        values, places = F.max_pool2d(images, *options, return_indices=True)
+        pixels = torch.arange(x.shape[2] * x.shape[3], dtype=torch.float64).view(1, 1, *x.shape[2:])
+        sources = self.tiles(pixels, window).images.long().to(x.device).repeat(len(x), 1, 1, 1)
+        indices = sources.flatten(1).gather(1, places.flatten(1)).view(places.shape)
+        return self.join(values, x), self.join(indices, x)
+
+    @batched
+    def avg_pool2d(
+        self,
+        input: Tensor,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        x, window = self.absorb_pads(input, Window.of(kernel_size, stride, padding, 1, ceil_mode))
+        tiles = self.tiles(x, window)
+        options = (tiles.window.kernel, tiles.window.stride, tiles.padding, ceil_mode, count_include_pad)
+        means = self.join(F.avg_pool2d(tiles.images, *options, divisor_override), x)
+        if tiles.gaps is None or count_include_pad or divisor_override:
+            return means
+        return means / self.join(F.avg_pool2d((~tiles.gaps).to(means.dtype), *options), x[:1])
+
+    @batched
+    def conv_transpose2d(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        dilation: Size = 1,
+    ) -> Tensor:
+        window, extra = Window.of(weight.shape[2:], stride, padding, dilation), pair(output_padding)
+        rows, columns = window.rows, window.columns
+        planar = (
+            rows.reach(input.shape[2]) - 2 * rows.before + extra[0],
+            columns.reach(input.shape[3]) - 2 * columns.before + extra[1],
+        )
+        height, width = self.transposed_size(input, window, planar)
+        # The inputs past each edge whose outputs fall inside it.
+        margins = [-(-max(axis.span - axis.stride, axis.before) // axis.stride) for axis in (rows, columns)]
+        images = self.surround(input, *margins).images
+        full = F.conv_transpose2d(images, weight, bias, window.stride, 0, extra, groups, window.dilation)
+        top, left = margins[0] * rows.stride + rows.before, margins[1] * columns.stride + columns.before
+        return self.join(full[:, :, top : top + height, left : left + width], input)
+
+    def surround(self, x: Tensor, rows: int, columns: int) -> Tiles:
+        """Tiles with a halo of `rows` above and below, and `columns` on each side."""
+        tiles = self.tiles(x, Window(*(Axis(2 * m + 1, before=m, after=m) for m in (rows, columns))))
+        if rest := tiles.padding[0]:
+            return tiles._replace(images=F.pad(tiles.images, (0, 0, rest, rest)))
+        return tiles
+
+    def interpolate(
+        self,
+        input: Tensor,
+        size: Size | None = None,
+        scale_factor: float | list[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+        antialias: bool = False,
+    ) -> Tensor:
+        resize = Resize(size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
+        return self.resize(input, resize) if input.dim() == 4 else resize.planar(input)
+
+
+class Resize(NamedTuple):
+    """The arguments of `F.interpolate`."""
+
+    size: Size | None
+    scale_factor: float | list[float] | None
+    mode: str
+    align_corners: bool | None
+    recompute_scale_factor: bool | None
+    antialias: bool
+
+    @property
+    def blends(self) -> bool:
+        """Whether an output reads pixels other than those that it overlaps."""
+        return self.mode not in ("nearest", "nearest-exact", "area")
+
+    def planar(self, x: Tensor) -> Tensor:
+        return F.interpolate(x, *self)
+
+    def output_size(self, x: Tensor) -> tuple[int, int]:
+        return pair(self.planar(x.new_empty(0, 1, *x.shape[2:], dtype=torch.float32)).shape[2:])
+
+    def to(self, x: Tensor, height: int, width: int) -> Tensor:
+        """Resize between half-pixel centres, which alone suit a closed surface."""
+        return F.interpolate(x, (height, width), mode=self.mode, antialias=self.antialias)

@@ -1,0 +1,127 @@
+"""A stencil: a fixed sparse linear map over pixels, the same for every channel and every image.
+
+It is applied to channels-last memory, where a pixel is one contiguous row of channels.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any, NamedTuple, ParamSpec
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from cachetools import LRUCache, cached
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from torch import Tensor
+
+PLAN_BYTES = 256 * 2**20
+TABLE_BYTES = 512 * 2**20
+# What a cache entry costs besides its arrays, so that tiny ones cannot pile up without limit.
+ENTRY_BYTES = 2**16
+
+Arguments = ParamSpec("Arguments")
+
+
+class Layout(NamedTuple):
+    """One side of a stencil: a (batch · tiles, depth · channels, height, width) tensor.
+
+    Its rows are numbered as channels-last memory holds them: by tile, y, x, then depth.
+    """
+
+    height: int
+    width: int
+    depth: int = 1
+    tiles: int = 1
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Stencil:
+    """`matrix` (target rows, source rows), applied by calling. Its gradient is its transpose."""
+
+    matrix: csr_array
+    source: Layout
+    target: Layout
+
+    @classmethod
+    def from_taps(cls, rows: ArrayLike, weights: ArrayLike, source: Layout, target: Layout) -> Stencil:
+        """Each target row sums the source `rows` along the last axis, times `weights`.
+
+        A negative row reads zero.
+        """
+        rows, weights = np.broadcast_arrays(rows, weights)
+        kept = ((rows >= 0) & (weights != 0)).reshape(target.rows, -1)
+        offsets = np.append(0, np.cumsum(kept.sum(axis=1)))
+        entries = (weights.reshape(kept.shape)[kept].astype(np.float64), rows.reshape(kept.shape)[kept])
+        matrix = csr_array((*entries, offsets), shape=(target.rows, source.rows))
+        matrix.sum_duplicates()
+        return cls(matrix, source, target)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return _Apply.apply(x, self, False)
+
+
+def _plan_bytes(stencil: Stencil) -> int:
+    matrix = stencil.matrix
+    return ENTRY_BYTES + matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
+
+
+_plans: LRUCache[Any, Stencil] = LRUCache(PLAN_BYTES, getsizeof=_plan_bytes)
+_plans_lock = Lock()
+
+
+def planned(plan: Callable[Arguments, Stencil]) -> Callable[Arguments, Stencil]:
+    """Keep a planner's stencils by its arguments, in one cache of bounded size."""
+    return cached(_plans, key=lambda *args: (plan, *args), lock=_plans_lock)(plan)
+
+
+class _Apply(torch.autograd.Function):
+    """`embedding_bag` both ways: its own backward is slow, and has no backward in turn."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, stencil: Stencil, transposed: bool) -> Tensor:
+        ctx.stencil, ctx.transposed = stencil, transposed
+        source, target = (stencil.target, stencil.source) if transposed else (stencil.source, stencil.target)
+        batch, channels = x.shape[0] // source.tiles, x.shape[1] // source.depth
+        rows = x.detach().permute(0, 2, 3, 1).contiguous().view(batch * source.rows, channels)
+        indices, offsets, weights = _tables(stencil, transposed, batch, x.dtype, x.device)
+        sums = F.embedding_bag(
+            indices, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+        )
+        shape = (batch * target.tiles, target.height, target.width, target.depth * channels)
+        # Detached, or autograd would see a view and forbid an in-place activation after it.
+        return sums.view(shape).permute(0, 3, 1, 2).detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _Apply.apply(gradient, ctx.stencil, not ctx.transposed), None, None
+
+
+def _table_bytes(tables: tuple[Tensor, ...]) -> int:
+    return ENTRY_BYTES + sum(table.nbytes for table in tables)
+
+
+@cached(LRUCache(TABLE_BYTES, getsizeof=_table_bytes), lock=Lock())
+def _tables(
+    stencil: Stencil, transposed: bool, batch: int, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The matrix, repeated down the diagonal once an image, as `embedding_bag` takes it."""
+    matrix = stencil.matrix.T.tocsr() if transposed else stencil.matrix
+    index = np.int32 if batch * max(matrix.nnz, *matrix.shape) < 2**31 else np.int64
+    image = np.arange(batch, dtype=index)[:, None]
+    indices = matrix.indices.astype(index) + image * matrix.shape[1]
+    offsets = np.append(index(0), matrix.indptr[1:].astype(index) + image * matrix.nnz)
+    with torch.inference_mode(False):  # or training could not use a table first made for inference
+        return (
+            torch.from_numpy(indices.ravel()).to(device),
+            torch.from_numpy(offsets).to(device),
+            torch.from_numpy(matrix.data).to(dtype).to(device).repeat(batch),
+        )
