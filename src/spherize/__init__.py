@@ -11,7 +11,7 @@ from spherize.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from spherize import nn
     from spherize.conversion import convert
-    from spherize.grids import Equirect
+    from spherize.grids import Equirect, Healpix
     from spherize.io import read_mesh
     from spherize.meshes import Mesh, project
     from spherize.models import create_model
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Equirect",
+    "Healpix",
     "InputError",
     "InputWarning",
     "Mesh",
@@ -33,6 +34,7 @@ __all__ = [
 
 _HOMES = {
     "Equirect": "grids",
+    "Healpix": "grids",
     "Mesh": "meshes",
     "convert": "conversion",
     "create_model": "models",

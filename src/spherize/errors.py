@@ -1,8 +1,11 @@
 """What spherize raises and warns about users' input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
+from typing import TypeVar, cast
+
+Result = TypeVar("Result")
 
 
 class InputError(ValueError):
@@ -22,3 +25,11 @@ def naming(path: str | PathLike[str]) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def all_or_refuse(results: Iterable[Result | InputError]) -> list[Result]:
+    """The results; or one error that has every failure, a line each."""
+    outcomes = list(results)
+    if failures := [str(outcome) for outcome in outcomes if isinstance(outcome, InputError)]:
+        raise InputError("\n".join(failures))
+    return cast(list[Result], outcomes)

@@ -28,7 +28,9 @@ def spherical_class(planar: type[nn.Module]) -> type[nn.Module]:
         if name == "forward" or not (name.startswith("__") or hasattr(nn.Module, name))
         if inspect.isfunction(method := inspect.getattr_static(planar, name, None))
     }
-    if becomes := getattr(planar, "cls_to_become", None):  # a lazy layer changes its class at its first call
+    if becomes := getattr(
+        planar, "cls_to_become", None
+    ):  # a lazy layer changes its class at its first call
         members["cls_to_become"] = spherical_class(becomes)
     members |= {
         _PLANAR: planar,
@@ -62,4 +64,6 @@ def empty_module(planar: type[nn.Module]) -> nn.Module:
 
 
 def _refuse_script(module: nn.Module) -> NoReturn:
-    raise InputError("torch.jit.script would compile the planar layers of a converted model; call it directly")
+    raise InputError(
+        "torch.jit.script would compile the planar layers of a converted model; call it directly"
+    )

@@ -11,6 +11,7 @@ from spherize.conversion.classes import SITE, spherical_class
 from spherize.conversion.mode import Site
 from spherize.errors import InputError
 from spherize.nn.cylinder import Cylinder
+from spherize.nn.faces import Faces
 from spherize.nn.surface import Surface
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -18,6 +19,7 @@ Model = TypeVar("Model", bound=nn.Module)
 METHODS: dict[str, Callable[[int], Surface]] = {
     "swhdc": Cylinder,
     "wrap": lambda max_dilation: Cylinder(1),
+    "healpix": lambda max_dilation: Faces(),
 }
 
 # The rest of torch.nn calls no spatial function, so it needs no class of its own.
@@ -40,10 +42,13 @@ _SPATIAL_LAYERS = (
 )
 
 
-def convert(model: Model, method: str = "swhdc", *, max_dilation: int = 4, exclude: Iterable[str] = ()) -> Model:
+def convert(
+    model: Model, method: str = "swhdc", *, max_dilation: int = 4, exclude: Iterable[str] = ()
+) -> Model:
     """A spherical copy of `model`, with the same `state_dict`, attributes and methods.
 
-    `method` is "swhdc", with the paper's N as `max_dilation`, or "wrap", which only closes the seam.
+    For equirect maps (B, C, H, W), `method` is "swhdc", with the paper's N as `max_dilation`, or "wrap",
+    which only closes the seam. For NESTED HEALPix maps (B, C, 12·4^level), it is "healpix".
     The submodules named in `exclude` stay planar.
 
     >>> net = convert(nn.Conv2d(3, 8, 3, padding=1))
@@ -56,7 +61,9 @@ def convert(model: Model, method: str = "swhdc", *, max_dilation: int = 4, exclu
         raise InputError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
     surface = METHODS[method](max_dilation)
     if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
-        raise InputError("a scripted or traced module cannot be converted; convert the model it was made from")
+        raise InputError(
+            "a scripted or traced module cannot be converted; convert the model it was made from"
+        )
 
     converted = copy.deepcopy(model)
     planar = _excluded(converted, [exclude] if isinstance(exclude, str) else exclude)
@@ -74,6 +81,8 @@ def _excluded(model: nn.Module, names: Iterable[str]) -> set[int]:
     for name in names:
         if name not in modules:
             children = ", ".join(dict(model.named_children())) or "none"
-            raise InputError(f"cannot exclude {name!r}: the model has no such submodule (it has {children})")
+            raise InputError(
+                f"cannot exclude {name!r}: the model has no such submodule (it has {children})"
+            )
         excluded.update(map(id, modules[name].modules()))
     return excluded

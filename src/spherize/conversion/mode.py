@@ -4,13 +4,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from spherize.conversion.rules import rules_for
 from spherize.errors import InputError
-from spherize.nn.memory_format import is_channels_last
 from spherize.nn.surface import Surface
 
 
@@ -56,20 +53,22 @@ def run_at(site: Site, method: Callable[..., Any], args: Any, kwargs: Any) -> An
         return _run_outermost(site, method, args, kwargs)
     outer, mode.site = mode.site, site
     try:
+        if site.surface and not site.name and outer.surface != site.surface:  # a model within another
+            return site.surface.call(method, args, kwargs)
         return method(*args, **kwargs)
     finally:
         mode.site = outer
 
 
 def _run_outermost(site: Site, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    _thread.mode = mode = _Spherical(site)
-    try:
-        with mode:
-            result = method(*args, **kwargs)
-    finally:
-        _thread.mode = None
-    if site.name or not any(map(is_channels_last, tree_leaves(result))):
-        return result
-    if any(map(is_channels_last, tree_leaves((args, kwargs)))):
-        return result
-    return tree_map_only(Tensor, Tensor.contiguous, result)  # the caller may `view` it
+    def run(*args: Any, **kwargs: Any) -> Any:
+        _thread.mode = mode = _Spherical(site)
+        try:
+            with mode:
+                return method(*args, **kwargs)
+        finally:
+            _thread.mode = None
+
+    if site.surface is None or site.name:  # only the root meets users' maps
+        return run(*args, **kwargs)
+    return site.surface.call(run, args, kwargs)

@@ -23,6 +23,7 @@ _PLANAR_ONLY = (
     F.fractional_max_pool2d_with_indices,
     torch.convolution,
 )
+_ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
 
 
 @cache
@@ -34,6 +35,7 @@ def rules_for(surface: Surface | None) -> Rules:
     return (
         rules
         | {function: partial(_refuse, function.__name__) for function in _PLANAR_ONLY}
+        | {pool: partial(surface.adaptive_pool, pool) for pool in _ADAPTIVE_POOLS}
         | {
             F.pad: surface.pad,
             F.conv2d: surface.conv2d,
@@ -60,7 +62,12 @@ def _max_pool2d_with_indices(surface: Surface, *args: Any, **kwargs: Any) -> Any
 
 
 def _lp_pool2d(
-    surface: Surface, input: Tensor, norm_type: float, kernel_size: Size, stride: Size | None = None, ceil_mode: bool = False
+    surface: Surface,
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Size,
+    stride: Size | None = None,
+    ceil_mode: bool = False,
 ) -> Tensor:
     sums = surface.avg_pool2d(input.pow(norm_type), kernel_size, stride, 0, ceil_mode, divisor_override=1)
     return (sums.sign() * sums.abs().relu()).pow(1 / norm_type)  # the gradient at 0 is then 0

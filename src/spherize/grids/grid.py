@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
 
@@ -56,15 +57,22 @@ class Grid(ABC):
     def solid_angles(self) -> Floats:
         """Each pixel's area in steradians, as a NumPy array."""
 
-    def unit_vectors(self) -> Floats:
-        """Each pixel's centre, as a (*shape, 3) NumPy array."""
-        rings = self.rings()
-        ring = np.repeat(np.arange(len(rings.count)), rings.count)
-        place = np.arange(self.size) - (np.cumsum(rings.count) - rings.count)[ring]
+    def ring_places(self) -> tuple[Integers, Integers]:
+        """Each pixel's ring and its place in that ring, ring after ring."""
+        count = self.rings().count
+        ring = np.repeat(np.arange(len(count)), count)
+        return ring, np.arange(self.size) - (np.cumsum(count) - count)[ring]
+
+    def ring_vectors(self) -> Floats:
+        """Each pixel's centre, ring after ring: (size, 3)."""
+        rings, (ring, place) = self.rings(), self.ring_places()
         theta = (place + rings.phase[ring]) * (2 * np.pi / rings.count[ring])
         sine, cosine = np.sin(rings.colatitude)[ring], np.cos(rings.colatitude)[ring]
-        xyz = self.from_rings(np.stack([np.cos(theta) * sine, np.sin(theta) * sine, cosine]))
-        return np.ascontiguousarray(np.moveaxis(xyz, 0, -1), dtype=np.float64)
+        return np.stack([np.cos(theta) * sine, np.sin(theta) * sine, cosine], axis=1)
+
+    def unit_vectors(self) -> Floats:
+        """Each pixel's centre, as a (*shape, 3) NumPy array."""
+        return np.ascontiguousarray(np.moveaxis(self.from_rings(self.ring_vectors().T), 0, -1), np.float64)
 
     def directions(self, dtype: torch.dtype | None = None) -> torch.Tensor:
         """Each pixel's centre as a unit vector: (*shape, 3)."""

@@ -11,6 +11,4 @@ def check_declared(faces: int) -> None:
 
 def check_found(what: str, declared: int, found: int) -> None:
     if found < declared:
-        raise InputError(
-            f"declares {declared:,} {what} but ends after {found:,}; copy or export it again"
-        )
+        raise InputError(f"declares {declared:,} {what} but ends after {found:,}; copy or export it again")

@@ -19,7 +19,7 @@ _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": 
 _TYPES = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2",
     "int": "i4", "uint": "u4", "float": "f4", "double": "f8",
-} | {np.dtype(code).name: code for code in "i1 u1 i2 u2 i4 u4 i8 u8 f4 f8".split()}  # fmt: skip
+} | {np.dtype(code).name: code for code in ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]}  # fmt: skip
 
 
 class Property(NamedTuple):

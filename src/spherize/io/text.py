@@ -88,7 +88,7 @@ def _scan(
                 at += 1
             continue
         if char <= _SPACE:
-            if (char == _LF or char == _CR) and count > starts[lines]:  # noqa: PLR1714
+            if (char == _LF or char == _CR) and count > starts[lines]:
                 lines += 1
                 starts[lines] = count
             at += 1

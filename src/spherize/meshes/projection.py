@@ -2,42 +2,32 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spherize.errors import InputError, InputWarning
+from spherize.errors import InputError
 from spherize.grids import Grid
-from spherize.grids.grid import Floats
-from spherize.meshes.mesh import Mesh, normalise
-from spherize.meshes.rasteriser import farthest_distances
-from spherize.meshes.rays import grid_rays
+from spherize.grids.grid import Singles
+from spherize.meshes.channels import depth, rays, shading
+from spherize.meshes.mesh import Mesh
 
 if TYPE_CHECKING:
     import torch
 
-Map = NDArray[np.float32]
-
-
-def depth(mesh: Mesh, grid: Grid) -> Floats:
-    """SWHDC, section IV-A: the farthest hit of the ray from the centre, and 0 for a miss."""
-    distances = farthest_distances(*normalise(mesh), grid_rays(grid))
-    if not distances.any():
-        message = f"{mesh.name}: no ray from its centre meets it; it is flat, or too thin for {grid}"
-        warnings.warn(message, InputWarning, stacklevel=2)
-    return distances[None]
-
 
 class Channels(NamedTuple):
-    width: int
-    compute: Callable[[Mesh, Grid], Floats]  # (width, pixels), ring after ring
+    names: tuple[str, ...]
+    compute: Callable[[Mesh, Grid], Singles]  # (channels, pixels), ring after ring
 
 
-CHANNELS = {"depth": Channels(1, depth)}
+CHANNELS = {
+    "depth": Channels(("depth",), depth),
+    "rays": Channels(("length", "cos", "sin", "hull length", "hull cos", "hull sin"), rays),
+    "shading": Channels(("shading",), shading),
+}
 
 
 @dataclass(frozen=True)
@@ -58,16 +48,23 @@ class Projection:
         return cls(grid, kinds)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return sum(CHANNELS[kind].width for kind in self.kinds), *self.grid.shape
+    def names(self) -> list[str]:
+        return [name for kind in self.kinds for name in CHANNELS[kind].names]
 
-    def __call__(self, mesh: Mesh) -> Map:
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.names), *self.grid.shape
+
+    def __call__(self, mesh: Mesh) -> Singles:
         parts = [CHANNELS[kind].compute(mesh, self.grid) for kind in self.kinds]
-        return np.asarray(self.grid.from_rings(np.concatenate(parts, dtype=np.float32)), np.float32)
+        rings = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return np.asarray(self.grid.from_rings(rings), np.float32)
 
 
 def project(mesh: Mesh, grid: Grid, channels: str | Sequence[str] = "depth") -> torch.Tensor:
     """The float32 map (C, *grid.shape) of `mesh`, whatever its place, size and winding.
+
+    `channels` is "depth" (1 channel), "rays" (6) or "shading" (1), or several, as in "depth,rays".
 
     >>> from spherize import Equirect
     >>> corners = [[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]

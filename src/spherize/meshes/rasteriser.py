@@ -9,8 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spherize.grids.grid import Floats, Integers
+from spherize.grids.grid import Floats, Integers, Singles
 from spherize.jit import kernel
 from spherize.meshes.rays import Rays
 from spherize.meshes.vectors import Vector, cross, dot, minus, point, times
@@ -22,22 +23,51 @@ EDGE_TOLERANCE = 1e-8
 BOUNDS_MARGIN = 1e-6
 # A face whose plane passes this close to the origin is seen edge-on.
 EDGE_ON = 1e-6
+LANES = 8
+
+Faces = NDArray[np.int32]
 
 
 class Hits(NamedTuple):
     """For each ray, the distances to its nearest and farthest hits (0 for a miss) and their faces."""
 
-    near: Floats
-    near_face: Integers
-    far: Floats
-    far_face: Integers
+    near: Singles
+    near_face: Faces
+    far: Singles
+    far_face: Faces
 
 
-def farthest_distances(vertices: Floats, faces: Integers, rays: Rays) -> Floats:
+def farthest_distances(vertices: Floats, faces: Integers, rays: Rays) -> Singles:
     """The distance along each ray to its farthest hit, and 0 for a miss."""
-    least = np.full(rays.start[-1], np.inf)
-    _rasterise(vertices, faces, rays, least, None)
+    least = np.full(rays.start[-1], np.inf, np.float32)
+    _rasterise(vertices, faces, rays, rays.cells, least, None)
     return np.reciprocal(least, out=least)
+
+
+def cast(vertices: Floats, faces: Integers, rays: Rays) -> Hits:
+    """Both ends of each ray's hits, in lengths of the ray. A miss has the face −1."""
+    least, greatest = np.full(rays.start[-1], np.inf, np.float32), np.zeros(rays.start[-1], np.float32)
+    far_face, near_face = np.full((2, rays.start[-1]), -1, np.int32)
+    _rasterise(vertices, faces, rays, rays.cells, least, (far_face, greatest, near_face))
+    return Hits(np.reciprocal(greatest, out=greatest, where=near_face >= 0), near_face, 1 / least, far_face)
+
+
+@kernel
+def face_at_origin(vertices: Floats, faces: Integers) -> int:
+    """A face that holds the origin, or −1. Every ray meets it there, though `cast` sees it edge-on."""
+    for face in range(len(faces)):
+        a, b, c = (
+            point(vertices, faces[face, 0]),
+            point(vertices, faces[face, 1]),
+            point(vertices, faces[face, 2]),
+        )
+        normal = cross(minus(b, a), minus(c, a))
+        square = dot(normal, normal)
+        if square > 0 and dot(a, normal) ** 2 <= EDGE_ON**2 * square:
+            inside = min(dot(cross(b, c), normal), dot(cross(c, a), normal), dot(cross(a, b), normal))
+            if inside >= -EDGE_TOLERANCE * square:
+                return face
+    return -1
 
 
 @kernel
@@ -45,11 +75,15 @@ def _rasterise(
     vertices: Floats,
     faces: Integers,
     rays: Rays,
-    least: Floats,
-    more: tuple[Integers, Floats, Integers] | None,
+    cells: Integers | None,
+    least: Singles,
+    more: tuple[Faces, Singles, Faces] | None,
 ) -> None:
-    """Keep each ray's least inverse distance; with `more`, also its face, the greatest and its face."""
-    top, bottom, band_at, count, phase, start, table, scale, z, u, v = rays
+    """Keep each ray's least inverse distance; with `more`, also its face, the greatest and its face.
+
+    Numba compiles a version for each mix of `None` arguments, without the code that those switch off.
+    """
+    top, bottom, band_at, count, phase, start, table, scale, z, u, v, _ = rays
     height, turns = _angles(vertices)
     for face in range(len(faces)):
         i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
@@ -80,10 +114,10 @@ def _rasterise(
             if bottom[band] > high:
                 continue
             n = count[band]
-            first = math.ceil(west * n - phase[band])
-            length = min(n, math.floor(east * n - phase[band]) + 1 - first)
-            if first >= n:
-                first -= n
+            spread = 0.0 if cells is None else 0.5
+            first = math.ceil(west * n - phase[band] - spread)
+            length = min(n, math.floor(east * n - phase[band] + spread) + 1 - first)
+            first += n * (first < 0) - n * (first >= n)
             s, h = scale[band], z[band]
             pu, pv, p0 = p[0] * s, p[1] * s, -p[2] * h - slack_p
             qu, qv, q0 = q[0] * s, q[1] * s, -q[2] * h - slack_q
@@ -91,11 +125,15 @@ def _rasterise(
             wu, wv, w0 = plane[0] * s, plane[1] * s, plane[2] * h
             while length > 0:  # twice where the triangle crosses the seam
                 run = min(length, n - first)
+                begin, end = first, first + run
+                if cells is not None:
+                    begin, end = cells[band * n + begin] - start[band], cells[band * n + end] - start[band]
+                begin, end = _whole_vectors(begin, end, start[band + 1] - start[band])
                 # Unsigned indices spare Numba the test for negative ones, which stops vectorisation.
-                source, target = np.uint64(table[band] + first), np.uint64(start[band] + first)
-                for step in range(np.uint64(run)):
+                source, target = np.uint64(table[band] + begin), np.uint64(start[band] + begin)
+                for step in range(np.uint64(end - begin)):
                     x, y, ray = u[source + step], v[source + step], target + step
-                    inverse = wu * x + wv * y + w0
+                    inverse = np.float32(wu * x + wv * y + w0)
                     hit = (pu * x + pv * y >= p0) & (qu * x + qv * y >= q0) & (ru * x + rv * y >= r0)
                     hit &= inverse > 0
                     farther = hit & (inverse < least[ray])
@@ -118,6 +156,16 @@ def _angles(vertices: Floats) -> tuple[Floats, Floats]:
         height[i] = p[2] / math.sqrt(dot(p, p))
         turns[i] = math.atan2(p[1], p[0]) / (2 * math.pi)
     return height, turns
+
+
+@kernel
+def _whole_vectors(begin: int, end: int, rays: int) -> tuple[int, int]:
+    """Widen a run within its band's `rays`: testing a few more is cheaper than a scalar remainder."""
+    length = end - begin
+    if length > 2:
+        length = min(rays, (length + LANES - 1) & -LANES)
+    begin = min(begin, rays - length)
+    return begin, begin + length
 
 
 @kernel

@@ -30,6 +30,8 @@ class Rays(NamedTuple):
     z: Floats
     u: Floats
     v: Floats
+    # Where rays are scattered, the first ray of each cell, band after band. On a grid, a cell is one ray.
+    cells: Integers | None = None
 
 
 @lru_cache(maxsize=8)
@@ -52,6 +54,34 @@ def grid_rays(grid: Grid) -> Rays:
         u=np.cos(theta),
         v=np.sin(theta),
     )
+
+
+def scattered_rays(u: Floats, v: Floats) -> tuple[Rays, Integers]:
+    """Rays along (u, v, 1), as a camera that looks up the z axis has them, and the order given to them."""
+    z = 1 / np.sqrt(1 + u * u + v * v)
+    bands = max(1, int(np.sqrt(len(z) / 2)))
+    edges = np.append(np.quantile(z, np.linspace(1, 0, bands, endpoint=False)), z.min())
+    band = np.searchsorted(-edges[1:], -z)
+    sectors = 2 * bands
+    cell = band * sectors + np.floor(np.arctan2(v, u) / (2 * np.pi) * sectors).astype(np.int64) % sectors
+    order = np.argsort(cell)
+    cells = np.searchsorted(cell[order], np.arange(bands * sectors + 1))
+    ones, start = np.ones(bands), cells[::sectors].copy()
+    rays = Rays(
+        top=edges[:-1],
+        bottom=edges[1:],
+        band_at=_band_at(edges[1:]),
+        count=np.full(bands, sectors),
+        phase=ones / 2,
+        start=start,
+        table=start,
+        scale=ones,
+        z=ones,
+        u=u[order],
+        v=v[order],
+        cells=cells,
+    )
+    return rays, order
 
 
 def _band_at(bottom: Floats) -> Integers:

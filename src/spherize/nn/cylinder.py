@@ -1,17 +1,20 @@
 """Equirectangular maps: columns wrap around, and rows end as they do on the plane."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from spherize.errors import InputError
 from spherize.nn.surface import Resize, Surface, Tiles, recorded_pads
-from spherize.nn.swhdc import swhdc
+from spherize.nn.swhdc import Taps, swhdc
+from spherize.nn.tensors import is_channels_last, map_tensors
 from spherize.nn.window import Window, shape_of
 from spherize.stencil import Layout, Stencil, planned
 
@@ -26,6 +29,18 @@ class Cylinder(Surface):
         if not isinstance(self.max_dilation, Integral) or self.max_dilation < 1:
             raise InputError(f"max_dilation is a whole number, 1 or more, not {self.max_dilation!r}")
 
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        # Layers work in channels-last memory, but a caller who never asked for it may `view` the result.
+        result = function(*args, **kwargs)
+        if any(map(is_channels_last, tree_leaves((args, kwargs)))):
+            return result
+        return map_tensors(lambda y: y.contiguous() if y.dim() in (3, 4) else y, result)
+
+    def as_batch(self, x: Tensor) -> Tensor:
+        if x.dim() != 3:
+            raise InputError(f"expected equirect maps (batch, channels, height, width), got {shape_of(x)}")
+        return x[None]
+
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
         left, right, _, _ = recorded_pads(x)
         if left or right:
@@ -37,7 +52,9 @@ class Cylinder(Surface):
             window = window._replace(rows=rows._replace(after=rows.before))
         return x, window
 
-    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int) -> Tensor:
+    def convolve(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
+    ) -> Tensor:
         if window.rows.planar_outputs(x.shape[2]) < 1:
             raise InputError(
                 f"a kernel that spans {window.rows.span} rows does not fit a map {shape_of(x)}; "
@@ -46,7 +63,8 @@ class Cylinder(Surface):
         kernel = window.columns.kernel
         if self.max_dilation == 1 or kernel == 1 or kernel % 2 == 0:
             return super().convolve(x, weight, bias, window, groups)
-        return swhdc(x, weight, bias, window, groups, self.max_dilation, _output_width(x, window))
+        taps = Taps(x.shape[2], x.shape[3], window, self.max_dilation, _output_width(x, window))
+        return swhdc(x, weight, bias, groups, taps)
 
     def tiles(self, x: Tensor, window: Window) -> Tiles:
         height, width = x.shape[2:]
@@ -59,8 +77,10 @@ class Cylinder(Surface):
     def join(self, images: Tensor, like: Tensor) -> Tensor:
         return images
 
-    def transposed_size(self, x: Tensor, window: Window, planar: tuple[int, int]) -> tuple[int, int]:
-        return planar
+    def transposed(
+        self, x: Tensor, window: Window, planar: tuple[int, int]
+    ) -> tuple[Window, tuple[int, int]]:
+        return window, planar
 
     def resize(self, x: Tensor, resize: Resize) -> Tensor:
         height, width = resize.output_size(x)

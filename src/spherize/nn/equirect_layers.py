@@ -29,7 +29,14 @@ class SWHDConv2d(nn.Conv2d):
             input = F.pad(input, (0, 0, top, bottom), self.padding_mode)
             padding = (0, min(left, right))
         return functional.swhd_conv2d(
-            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups, self.max_dilation
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            padding,
+            self.dilation,
+            self.groups,
+            self.max_dilation,
         )
 
     def extra_repr(self) -> str:
@@ -41,7 +48,13 @@ class EquirectMaxPool2d(nn.MaxPool2d):
 
     def forward(self, input: Tensor) -> Any:
         return functional.equirect_max_pool2d(
-            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            self.ceil_mode,
+            self.return_indices,
         )
 
 
@@ -50,7 +63,26 @@ class EquirectAvgPool2d(nn.AvgPool2d):
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.equirect_avg_pool2d(
-            input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad, self.divisor_override
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
+
+
+class EquirectConvTranspose2d(nn.ConvTranspose2d):
+    """`nn.ConvTranspose2d` that wraps in longitude."""
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        stride, padding, kernel, dilation = (
+            list(map(int, size)) for size in (self.stride, self.padding, self.kernel_size, self.dilation)
+        )
+        extra = self._output_padding(input, output_size, stride, padding, kernel, 2, dilation)
+        return functional.equirect_conv_transpose2d(
+            input, self.weight, self.bias, stride, padding, extra, self.groups, dilation
         )
 
 

@@ -2,34 +2,53 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
-from torch.utils._pytree import tree_map_only
 
+from spherize.errors import InputError
 from spherize.nn.cylinder import Cylinder
-from spherize.nn.memory_format import formatted, is_channels_last
+from spherize.nn.faces import Faces, checked_grid, faces_to_nested, nested_to_faces
+from spherize.nn.surface import Surface
 from spherize.nn.window import Size
 
+__all__ = [
+    "equirect_avg_pool2d",
+    "equirect_conv_transpose2d",
+    "equirect_interpolate",
+    "equirect_max_pool2d",
+    "faces_to_nested",
+    "healpix_avg_pool",
+    "healpix_conv",
+    "healpix_conv_transpose",
+    "healpix_global_pool",
+    "healpix_interpolate",
+    "healpix_max_pool",
+    "nested_to_faces",
+    "swhd_conv2d",
+]
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-_SEAM = Cylinder()
+_SEAM, _FACES = Cylinder(), Faces()
 
 
-def _layer(function: Function) -> Function:
-    """Be one operation to a converted model around it, and keep the caller's memory format."""
+def _layer(surface: Surface) -> Callable[[Function], Function]:
+    """Take and give maps as users hold them, and be one operation to a converted model around it."""
 
-    @wraps(function)
-    def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if has_torch_function((input,)):
-            return handle_torch_function(call, (input,), input, *args, **kwargs)
-        channels_last = any(map(is_channels_last, (input, *args, *kwargs.values())))
-        return tree_map_only(Tensor, lambda y: formatted(y, channels_last), function(input, *args, **kwargs))
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if has_torch_function((input,)):
+                return handle_torch_function(call, (input,), input, *args, **kwargs)
+            return surface.call(lambda x: function(x, *args, **kwargs), (input,), {})
 
-    return cast(Function, call)
+        return cast(Function, call)
+
+    return decorate
 
 
-@_layer
+@_layer(_SEAM)
 def swhd_conv2d(
     input: Tensor,
     weight: Tensor,
@@ -52,43 +71,38 @@ def swhd_conv2d(
     return Cylinder(max_dilation).conv2d(input, weight, bias, stride, padding, dilation, groups)
 
 
-@_layer
-def equirect_max_pool2d(
+equirect_max_pool2d = _layer(_SEAM)(_SEAM.max_pool2d)
+equirect_avg_pool2d = _layer(_SEAM)(_SEAM.avg_pool2d)
+equirect_conv_transpose2d = _layer(_SEAM)(_SEAM.conv_transpose2d)
+equirect_interpolate = _layer(_SEAM)(_SEAM.interpolate)
+
+healpix_conv = _layer(_FACES)(_FACES.conv2d)
+healpix_avg_pool = _layer(_FACES)(_FACES.avg_pool2d)
+healpix_conv_transpose = _layer(_FACES)(_FACES.conv_transpose2d)
+healpix_interpolate = _layer(_FACES)(_FACES.interpolate)
+
+
+@_layer(_FACES)
+def healpix_max_pool(
     input: Tensor,
     kernel_size: Size,
     stride: Size | None = None,
     padding: Size = 0,
     dilation: Size = 1,
     ceil_mode: bool = False,
-    return_indices: bool = False,
 ) -> Any:
-    """Max pooling that wraps in longitude."""
-    return _SEAM.max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    """Max pooling of NESTED maps (B, C, 12·4^level). Pooling by 2 takes four consecutive pixels.
+
+    >>> import torch
+    >>> healpix_max_pool(torch.arange(48.0).view(1, 1, 48), 2)[0, 0, :3]
+    tensor([ 3.,  7., 11.])
+    """
+    return _FACES.max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
-@_layer
-def equirect_avg_pool2d(
-    input: Tensor,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """Average pooling that wraps in longitude."""
-    return _SEAM.avg_pool2d(input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
-
-
-@_layer
-def equirect_interpolate(
-    input: Tensor,
-    size: Size | None = None,
-    scale_factor: Any = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-    antialias: bool = False,
-) -> Tensor:
-    """Resizing that wraps in longitude, between half-pixel centres there whatever `align_corners` says."""
-    return _SEAM.interpolate(input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
+def healpix_global_pool(input: Tensor, mode: Literal["mean", "max"] = "mean") -> Tensor:
+    """The mean or the maximum of NESTED maps over the whole sphere: (B, C)."""
+    checked_grid(input)
+    if mode not in ("mean", "max"):
+        raise InputError(f"global pooling is 'mean' or 'max', not {mode!r}")
+    return input.mean(2) if mode == "mean" else input.amax(2)

@@ -35,3 +35,17 @@ def swhd_conv2d(
         row_weights = (1 - (ideal - n).abs()).clamp(min=0)  # equation 4
         total = total + row_weights.to(feature)[:, None] * feature  # equation 5
     return torch.as_tensor(total if bias is None else total + bias[:, None, None])
+
+
+def healpix_conv(input: Tensor, weight: Tensor, bias: Tensor | None, neighbours: Tensor) -> Tensor:
+    """STM, section 3.2: gather each pixel's 3×3 grid, and convolve the row of grids with stride 3.
+
+    `neighbours` (pixels, 8) is in healpy's order, with −1 for none, which reads the appended zero.
+    """
+    southwest, west, northwest, north, northeast, east, southeast, south = neighbours.T
+    pixel = torch.arange(len(neighbours), device=neighbours.device)
+    rows = ((west, northwest, north), (southwest, pixel, northeast), (south, southeast, east))
+    grids = torch.stack([torch.stack(row, dim=1).flatten() for row in rows]) % (len(pixel) + 1)
+    # Whole rows of channels are gathered, which is the fastest way to do it.
+    gathered = F.pad(input.mT, (0, 0, 0, 1)).index_select(1, grids.flatten()).unflatten(1, grids.shape)
+    return F.conv2d(gathered.permute(0, 3, 1, 2), weight, bias, stride=(1, 3)).squeeze(2)

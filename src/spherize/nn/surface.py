@@ -3,9 +3,8 @@
 The methods take the arguments of their namesakes in `torch.nn.functional`.
 """
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -15,6 +14,7 @@ from torch import Tensor
 
 from spherize.errors import InputError
 from spherize.nn.window import Axis, Size, Window, pair, shape_of
+from spherize.stencil import Stencil
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _PADS = "_spherize_pads"
@@ -32,11 +32,16 @@ class Tiles(NamedTuple):
 
     images: Tensor
     window: Window  # its padding is what is left for the planar operation to add
-    gaps: Tensor | None = None  # (tiles, 1, h, w): true where the halo has no pixel to read
+    gapped_halo: Stencil | None = None  # what made the images, where some of its places read nothing
 
     @property
     def padding(self) -> tuple[int, int]:
         return self.window.rows.before, self.window.columns.before
+
+    def cover(self) -> Tensor:
+        """One map's tiles, as 1 where the halo has a pixel to read and 0 in its gaps."""
+        assert self.gapped_halo is not None
+        return self.gapped_halo(self.images.new_ones(1, 1, *self.gapped_halo.source[:2]))
 
 
 def batched(method: Method) -> Method:
@@ -46,9 +51,7 @@ def batched(method: Method) -> Method:
     def call(self: "Surface", input: Tensor, *args: Any, **kwargs: Any) -> Any:
         if input.dim() == 4:
             return method(self, input, *args, **kwargs)
-        if input.dim() != 3:
-            raise InputError(f"expected a map (batch, channels, height, width), got {shape_of(input)}")
-        single = input[None]
+        single = self.as_batch(input)
         setattr(single, _PADS, recorded_pads(input))
         result = method(self, single, *args, **kwargs)
         return tuple(part[0] for part in result) if isinstance(result, tuple) else result[0]
@@ -64,6 +67,14 @@ class Surface(ABC):
     """How a (B, C, H, W) tensor lies on the sphere, and so what a window reads past its edges."""
 
     @abstractmethod
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Call a function of maps in this layout, with maps and results as users hold them."""
+
+    @abstractmethod
+    def as_batch(self, x: Tensor) -> Tensor:
+        """A batch of one, from a tensor that does not have four dimensions."""
+
+    @abstractmethod
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
         """Move the padding that `pad` put on `x` into `window`, since the two are one operation."""
 
@@ -76,14 +87,26 @@ class Surface(ABC):
         """The map whose tiles are `images`, for as many maps as `like` holds."""
 
     @abstractmethod
-    def transposed_size(self, x: Tensor, window: Window, planar: tuple[int, int]) -> tuple[int, int]:
-        """The size of a tile after a transposed convolution that would give `planar` on the plane."""
+    def transposed(
+        self, x: Tensor, window: Window, planar: tuple[int, int]
+    ) -> tuple[Window, tuple[int, int]]:
+        """A transposed convolution's window and the size of its tiles, which on the plane is `planar`."""
 
     @abstractmethod
     def resize(self, x: Tensor, resize: "Resize") -> Tensor:
         """`interpolate`, with its arguments gathered."""
 
-    def pad(self, input: Tensor, pad: list[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    def pool_tiles(self, x: Tensor, window: Window) -> Tiles:
+        return self.tiles(x, window)
+
+    def adaptive_pool(
+        self, pool: Callable[..., Any], input: Tensor, output_size: Size, *args: Any, **kwargs: Any
+    ) -> Any:
+        return pool(input, output_size, *args, **kwargs)
+
+    def pad(
+        self, input: Tensor, pad: list[int], mode: str = "constant", value: float | None = None
+    ) -> Tensor:
         """Pad on the plane, so that shapes are what the model expects, and tell the next window."""
         padded = F.pad(input, pad, mode, value)
         amounts = Pads(*map(int, pad[:4]))
@@ -102,6 +125,7 @@ class Surface(ABC):
         dilation: Size = 1,
         groups: int = 1,
     ) -> Tensor:
+        """Convolution, whose taps read across the edges of the map."""
         if weight.dim() != 4 or input.shape[1] != weight.shape[1] * groups:
             raise InputError(
                 f"a weight {shape_of(weight)} in {groups} group(s) does not fit the channels of an "
@@ -110,9 +134,13 @@ class Surface(ABC):
         x, window = self.absorb_pads(input, Window.of(weight.shape[2:], stride, padding, dilation))
         return self.convolve(x, weight, bias, window, groups)
 
-    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int) -> Tensor:
+    def convolve(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
+    ) -> Tensor:
         tiles = self.tiles(x, window)
-        images = F.conv2d(tiles.images, weight, bias, tiles.window.stride, tiles.padding, window.dilation, groups)
+        images = F.conv2d(
+            tiles.images, weight, bias, tiles.window.stride, tiles.padding, window.dilation, groups
+        )
         return self.join(images, x)
 
     @batched
@@ -126,17 +154,24 @@ class Surface(ABC):
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Tensor | tuple[Tensor, Tensor]:
+        """Max pooling across the edges of the map. Indices point into the input, as on the plane."""
         x, window = self.absorb_pads(input, Window.of(kernel_size, stride, padding, dilation, ceil_mode))
-        tiles = self.tiles(x, window)
+        tiles = self.pool_tiles(x, window)
         images = tiles.images
-        if tiles.gaps is not None:
-            images = torch.where(tiles.gaps.repeat(len(x), 1, 1, 1), -math.inf, images)
-        options = (tiles.window.kernel, tiles.window.stride, tiles.padding, window.dilation, ceil_mode)
+        if tiles.gapped_halo:
+            images = images.add_(tiles.cover().log().repeat(len(x), 1, 1, 1))  # −∞ in the gaps
+        options = (
+            tiles.window.kernel,
+            tiles.window.stride,
+            tiles.padding,
+            window.dilation,
+            tiles.window.ceil_mode,
+        )
         if not return_indices:
             return self.join(F.max_pool2d(images, *options), x)
         values, places = F.max_pool2d(images, *options, return_indices=True)
         pixels = torch.arange(x.shape[2] * x.shape[3], dtype=torch.float64).view(1, 1, *x.shape[2:])
-        sources = self.tiles(pixels, window).images.long().to(x.device).repeat(len(x), 1, 1, 1)
+        sources = self.pool_tiles(pixels, window).images.long().to(x.device).repeat(len(x), 1, 1, 1)
         indices = sources.flatten(1).gather(1, places.flatten(1)).view(places.shape)
         return self.join(values, x), self.join(indices, x)
 
@@ -151,13 +186,20 @@ class Surface(ABC):
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Tensor:
+        """Average pooling across the edges of the map. A missing neighbour counts as padding."""
         x, window = self.absorb_pads(input, Window.of(kernel_size, stride, padding, 1, ceil_mode))
-        tiles = self.tiles(x, window)
-        options = (tiles.window.kernel, tiles.window.stride, tiles.padding, ceil_mode, count_include_pad)
+        tiles = self.pool_tiles(x, window)
+        options = (
+            tiles.window.kernel,
+            tiles.window.stride,
+            tiles.padding,
+            tiles.window.ceil_mode,
+            count_include_pad,
+        )
         means = self.join(F.avg_pool2d(tiles.images, *options, divisor_override), x)
-        if tiles.gaps is None or count_include_pad or divisor_override:
+        if not tiles.gapped_halo or count_include_pad or divisor_override:
             return means
-        return means / self.join(F.avg_pool2d((~tiles.gaps).to(means.dtype), *options), x[:1])
+        return means / self.join(F.avg_pool2d(tiles.cover(), *options), x[:1])
 
     @batched
     def conv_transpose2d(
@@ -171,15 +213,18 @@ class Surface(ABC):
         groups: int = 1,
         dilation: Size = 1,
     ) -> Tensor:
+        """Transposed convolution, whose outputs spread across the edges of the map."""
         window, extra = Window.of(weight.shape[2:], stride, padding, dilation), pair(output_padding)
         rows, columns = window.rows, window.columns
         planar = (
             rows.reach(input.shape[2]) - 2 * rows.before + extra[0],
             columns.reach(input.shape[3]) - 2 * columns.before + extra[1],
         )
-        height, width = self.transposed_size(input, window, planar)
-        # The inputs past each edge whose outputs fall inside it.
-        margins = [-(-max(axis.span - axis.stride, axis.before) // axis.stride) for axis in (rows, columns)]
+        (rows, columns, _), (height, width) = self.transposed(input, window, planar)
+        if (rows.span, columns.span) == window.stride and not window.is_padded and extra == (0, 0):
+            return F.conv_transpose2d(input, weight, bias, stride, 0, 0, groups, dilation)  # none overlap
+        # The inputs past each edge whose outputs can fall inside it.
+        margins = [-(-max(axis.span - 1, axis.before, 1) // axis.stride) for axis in (rows, columns)]
         images = self.surround(input, *margins).images
         full = F.conv_transpose2d(images, weight, bias, window.stride, 0, extra, groups, window.dilation)
         top, left = margins[0] * rows.stride + rows.before, margins[1] * columns.stride + columns.before
@@ -196,12 +241,13 @@ class Surface(ABC):
         self,
         input: Tensor,
         size: Size | None = None,
-        scale_factor: float | list[float] | None = None,
+        scale_factor: float | Sequence[float] | None = None,
         mode: str = "nearest",
         align_corners: bool | None = None,
         recompute_scale_factor: bool | None = None,
         antialias: bool = False,
     ) -> Tensor:
+        """Resizing across the edges of the map, between half-pixel centres in the directions that close."""
         resize = Resize(size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
         return self.resize(input, resize) if input.dim() == 4 else resize.planar(input)
 
@@ -210,7 +256,7 @@ class Resize(NamedTuple):
     """The arguments of `F.interpolate`."""
 
     size: Size | None
-    scale_factor: float | list[float] | None
+    scale_factor: float | Sequence[float] | None
     mode: str
     align_corners: bool | None
     recompute_scale_factor: bool | None

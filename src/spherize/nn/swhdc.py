@@ -5,6 +5,10 @@ alone. Blending along a row commutes with the product by the kernel, so one dens
 give the same sum, in either order.
 """
 
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -17,6 +21,10 @@ from spherize.stencil import Layout, Stencil, planned
 
 # A larger intermediate falls out of the CPU's cache, and glibc maps fresh pages for it at every call.
 CPU_BLOCK_BYTES = 24 * 2**20
+# A stencil pays by the row, so with fewer channels the kernel's rows are stacked into longer ones first.
+THIN_CHANNELS = 16
+
+Layer = Callable[[Tensor], Tensor]
 
 
 def ideal_dilation(height: int, max_dilation: int) -> Floats:
@@ -31,111 +39,105 @@ def dilation_weights(height: int, max_dilation: int) -> tuple[Integers, Floats]:
     return dilations, 1 - np.abs(ideal - dilations)
 
 
-def swhdc(
-    x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int, max_dilation: int, width: int
-) -> Tensor:
-    """Equation 5, with `width` output columns, for a kernel of odd width. The result is channels-last."""
-    rows, columns = window.rows, window.columns
-    height = rows.planar_outputs(x.shape[2])
-    sampled = rows.kernel * x.shape[1]
+class Taps(NamedTuple):
+    """Everything that decides which pixels a layer reads."""
+
+    height: int
+    width: int
+    window: Window
+    max_dilation: int
+    output_width: int
+
+    @property
+    def output_height(self) -> int:
+        return self.window.rows.planar_outputs(self.height)
+
+    def rows(self) -> Integers:
+        """The row that each tap reads, negative in the padding: (output height, kernel height)."""
+        axis = self.window.rows
+        tops = np.arange(self.output_height) * axis.stride - axis.before
+        rows = tops[:, None] + np.arange(axis.kernel) * axis.dilation
+        return np.where(rows < self.height, rows, -1)
+
+    def columns(self) -> tuple[Integers, Floats]:
+        """The two columns that each tap blends, and their weights: (*output shape, kernel width, 2)."""
+        axis = self.window.columns
+        dilations, weights = dilation_weights(self.output_height, self.max_dilation)
+        centres = np.arange(self.output_width) * axis.stride - axis.before + axis.span // 2
+        offsets = (np.arange(axis.kernel) - axis.kernel // 2) * axis.dilation
+        columns = centres[:, None, None] + offsets[:, None] * dilations[:, None, None]
+        return columns % self.width, weights[:, None, None]
+
+
+def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
+    """Equation 5, for a kernel of odd width. The result is channels-last."""
+    outputs, inputs, kernel_height, kernel_width = weight.shape
     # Multiplying first computes every input column, and so wastes what a stride skips.
-    multiply_first = groups > 1 or (columns.stride == 1 and weight.shape[0] <= sampled)
-    order = _multiply_then_blend if multiply_first else _sample_then_multiply
-    channels = columns.kernel * (weight.shape[0] if multiply_first else sampled)
-    block = CPU_BLOCK_BYTES // (height * width * channels * x.element_size())
-    blocks = x.split(max(block, 1)) if x.is_cpu and block < len(x) else (x,)
-    outputs = order(blocks, weight, bias, window, groups, max_dilation, height, width)
-    return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+    if groups > 1 or (taps.window.columns.stride == 1 and outputs <= kernel_height * inputs):
+        layer, row_values = _multiply_then_blend(weight, bias, groups, taps), taps.width * outputs
+    else:
+        layer, row_values = (
+            _sample_then_multiply(weight, bias, taps),
+            taps.output_width * kernel_height * inputs,
+        )
+    block = max(1, CPU_BLOCK_BYTES // (taps.output_height * row_values * kernel_width * x.element_size()))
+    if not x.is_cpu or len(x) <= block:
+        return layer(x)
+    return torch.cat([layer(images) for images in x.split(block)])
 
 
-def _multiply_then_blend(
-    blocks: tuple[Tensor, ...],
-    weight: Tensor,
-    bias: Tensor | None,
-    window: Window,
-    groups: int,
-    max_dilation: int,
-    height: int,
-    width: int,
-) -> list[Tensor]:
-    """One k×1 convolution with a group of outputs for each kernel column, then shift and blend those."""
-    rows, columns = window.rows, window.columns
-    taps = columns.kernel
+def _multiply_then_blend(weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Layer:
+    """One k×1 convolution with a set of outputs for each kernel column; then shift and blend the sets."""
+    rows, sets = taps.window.rows, taps.window.columns.kernel
     stacked = weight.permute(3, 0, 2, 1).contiguous().flatten(0, 1).unsqueeze(2).permute(0, 3, 1, 2)
     if bias is not None:  # the centre column is never shifted, so it carries the bias once
-        bias = F.pad(bias, (taps // 2 * len(bias),) * 2)
-    blend = _blend(height, blocks[0].shape[3], width, columns, max_dilation)
-    outputs = []
-    for x in blocks:
+        bias = F.pad(bias, (sets // 2 * len(bias),) * 2)
+    # With groups, each kernel column needs groups of its own for its outputs to lie together.
+    copies = sets if groups > 1 else 1
+
+    def layer(x: Tensor) -> Tensor:
+        if copies > 1:
+            x = (
+                x.permute(0, 2, 3, 1)
+                .unsqueeze(3)
+                .expand(-1, -1, -1, copies, -1)
+                .flatten(3)
+                .permute(0, 3, 1, 2)
+            )
         x = x.contiguous(memory_format=torch.channels_last)
-        if groups > 1:  # each kernel column gets groups of its own, so that its outputs lie together
-            x = torch.cat([x] * taps, dim=1)
-        products = F.conv2d(
-            x, stacked, bias, (rows.stride, 1), (rows.before, 0), (rows.dilation, 1), groups * taps if groups > 1 else 1
-        )
-        outputs.append(blend(products))
-    return outputs
+        vertical = (rows.stride, 1), (rows.before, 0), (rows.dilation, 1)
+        return _blend(taps)(F.conv2d(x, stacked, bias, *vertical, groups * copies))
+
+    return layer
 
 
-def _sample_then_multiply(
-    blocks: tuple[Tensor, ...],
-    weight: Tensor,
-    bias: Tensor | None,
-    window: Window,
-    groups: int,
-    max_dilation: int,
-    height: int,
-    width: int,
-) -> list[Tensor]:
-    """Blend each tap of each window into channels, then one 1×1 convolution."""
-    rows, columns = window.rows, window.columns
+def _sample_then_multiply(weight: Tensor, bias: Tensor | None, taps: Taps) -> Layer:
+    """Blend every tap of a window into its pixel's channels; then one 1×1 convolution."""
     flat = weight.permute(0, 3, 2, 1).reshape(len(weight), -1, 1, 1)
-    outputs = []
-    for x in blocks:
-        if x.shape[1] < 16:
-            stack = _stack_rows(x.shape[2], x.shape[3], rows)
-            taps = _sample(height, x.shape[3], width, Window(Axis(1), columns), max_dilation)(stack(x))
-        else:
-            taps = _sample(x.shape[2], x.shape[3], width, window, max_dilation)(x)
-        outputs.append(F.conv2d(taps, flat, bias))
-    return outputs
-
-
-def _tap_columns(height: int, width: int, outputs: int, axis: Axis, max_dilation: int) -> tuple[Integers, Floats]:
-    """The two columns that each tap reads, and their weights: (height, outputs, kernel, 2)."""
-    dilations, weights = dilation_weights(height, max_dilation)
-    centres = np.arange(outputs) * axis.stride - axis.before + axis.span // 2
-    offsets = (np.arange(axis.kernel) - axis.kernel // 2) * axis.dilation
-    columns = centres[:, None, None] + offsets[:, None] * dilations[:, None, None]
-    return columns % width, weights[:, None, None]
-
-
-def _tap_rows(height: int, axis: Axis) -> Integers:
-    """The row that each tap reads, negative in the padding: (outputs, kernel)."""
-    tops = np.arange(axis.planar_outputs(height)) * axis.stride - axis.before
-    rows = tops[:, None] + np.arange(axis.kernel) * axis.dilation
-    return np.where(rows < height, rows, -1)
+    if weight.shape[1] >= THIN_CHANNELS:
+        return lambda x: F.conv2d(_sample(taps)(x), flat, bias)
+    one_row = taps._replace(height=taps.output_height, window=Window(Axis(1), taps.window.columns))
+    return lambda x: F.conv2d(_sample(one_row)(_stack_rows(taps)(x)), flat, bias)
 
 
 @planned
-def _blend(height: int, width: int, outputs: int, axis: Axis, max_dilation: int) -> Stencil:
-    columns, weights = _tap_columns(height, width, outputs, axis, max_dilation)
-    pixels = np.arange(height)[:, None, None, None] * width + columns
-    rows = pixels * axis.kernel + np.arange(axis.kernel)[:, None]
-    return Stencil.from_taps(rows, weights, Layout(height, width, axis.kernel), Layout(height, outputs))
+def _blend(taps: Taps) -> Stencil:
+    (columns, weights), height, sets = taps.columns(), taps.output_height, taps.window.columns.kernel
+    pixels = np.arange(height)[:, None, None, None] * taps.width + columns
+    source, target = Layout(height, taps.width, sets), Layout(height, taps.output_width)
+    return Stencil.from_taps(pixels * sets + np.arange(sets)[:, None], weights, source, target)
 
 
 @planned
-def _sample(height: int, width: int, outputs: int, window: Window, max_dilation: int) -> Stencil:
-    rows = _tap_rows(height, window.rows)
-    columns, weights = _tap_columns(len(rows), width, outputs, window.columns, max_dilation)
-    pixels = rows[:, None, None, :, None] * width + columns[:, :, :, None]
-    target = Layout(len(rows), outputs, window.rows.kernel * window.columns.kernel)
-    return Stencil.from_taps(pixels, weights[:, :, :, None], Layout(height, width), target)
+def _sample(taps: Taps) -> Stencil:
+    columns, weights = taps.columns()
+    pixels = taps.rows()[:, None, None, :, None] * taps.width + columns[:, :, :, None]
+    target = Layout(taps.output_height, taps.output_width, math.prod(taps.window.kernel))
+    return Stencil.from_taps(pixels, weights[:, :, :, None], Layout(taps.height, taps.width), target)
 
 
 @planned
-def _stack_rows(height: int, width: int, axis: Axis) -> Stencil:
-    rows = _tap_rows(height, axis)
-    pixels = rows[:, None] * width + np.arange(width)[:, None]
-    return Stencil.from_taps(pixels, 1, Layout(height, width), Layout(len(rows), width, axis.kernel))
+def _stack_rows(taps: Taps) -> Stencil:
+    pixels = taps.rows()[:, None] * taps.width + np.arange(taps.width)[:, None]
+    target = Layout(taps.output_height, taps.width, taps.window.rows.kernel)
+    return Stencil.from_taps(pixels, 1, Layout(taps.height, taps.width), target)

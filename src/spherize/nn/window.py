@@ -64,6 +64,10 @@ class Window(NamedTuple):
         return cls(axes[0].padded(*pads[0]), axes[1].padded(*pads[1]), ceil_mode)
 
     @property
+    def is_padded(self) -> bool:
+        return any(axis.before or axis.after for axis in (self.rows, self.columns))
+
+    @property
     def kernel(self) -> tuple[int, int]:
         return self.rows.kernel, self.columns.kernel
 

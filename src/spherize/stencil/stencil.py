@@ -89,7 +89,9 @@ class _Apply(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, stencil: Stencil, transposed: bool) -> Tensor:
         ctx.stencil, ctx.transposed = stencil, transposed
-        source, target = (stencil.target, stencil.source) if transposed else (stencil.source, stencil.target)
+        source, target = (
+            (stencil.target, stencil.source) if transposed else (stencil.source, stencil.target)
+        )
         batch, channels = x.shape[0] // source.tiles, x.shape[1] // source.depth
         rows = x.detach().permute(0, 2, 3, 1).contiguous().view(batch * source.rows, channels)
         indices, offsets, weights = _tables(stencil, transposed, batch, x.dtype, x.device)

@@ -1,0 +1,53 @@
+"""The `spherize` command: parse, call, print. Each command imports what it needs, so that help is quick."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from spherize import __version__
+from spherize.cli import demo, maps, models
+from spherize.cli.output import report_error
+from spherize.console import note
+from spherize.errors import InputError
+
+app = typer.Typer(
+    help="Deep learning on the sphere, from a folder of data to a trained model.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, models.train, models.evaluate, models.predict, maps.project, maps.show):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"spherize {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Declares the options that come before a command."""
+
+
+def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
+    note(f"warning: {message}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="spherize")
+        except (InputError, OSError) as error:
+            report_error(error)
+            sys.exit(1)

@@ -1,0 +1,1 @@
+"""Folder layouts, the cache and augmentation."""

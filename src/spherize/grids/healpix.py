@@ -1,0 +1,155 @@
+"""The HEALPix grid (Górski et al., 2005): twelve square faces of n × n pixels of equal area.
+
+Faces 0 to 3 meet at the north pole, 4 to 7 straddle the equator, and 8 to 11 meet at the south pole. In a
+face, x grows to the north-east and y to the north-west. A NESTED index is the face, then the bits of y and
+x in turn.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Integral
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spherize.errors import InputError
+from spherize.grids.grid import Floats, Grid, Integers, Rings
+
+if TYPE_CHECKING:
+    import torch
+
+Maps = TypeVar("Maps", "torch.Tensor", NDArray[np.generic])
+
+FACES = 12
+MAX_LEVEL = 13
+# (x, y) steps to the neighbours SW, W, NW, N, NE, E, SE and S.
+_STEPS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)])
+
+
+@dataclass(frozen=True)
+class Healpix(Grid):
+    """12 · 4^`level` pixels, in NESTED order.
+
+    >>> Healpix(5).nside, Healpix(5).shape
+    (32, (12288,))
+    """
+
+    level: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.level, Integral) or not 0 <= self.level <= MAX_LEVEL:
+            raise InputError(
+                f"a HEALPix level is a whole number from 0 to {MAX_LEVEL}, not {self.level!r}; "
+                "it is log2 of nside, so nside 32 is level 5"
+            )
+        object.__setattr__(self, "level", int(self.level))
+
+    @classmethod
+    def of_length(cls, pixels: int) -> Healpix | None:
+        """The grid with that many pixels, if there is one."""
+        return next((cls(level) for level in range(MAX_LEVEL + 1) if FACES << 2 * level == pixels), None)
+
+    def __str__(self) -> str:
+        return f"healpix:{self.level}"
+
+    @property
+    def nside(self) -> int:
+        return 1 << self.level
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (FACES * self.nside**2,)
+
+    def solid_angles(self) -> Floats:
+        return np.full(self.shape, 4 * np.pi / self.size)
+
+    def rings(self) -> Rings:
+        n, ring = self.nside, np.arange(1, 4 * self.nside)
+        quarter = np.minimum(n, np.minimum(ring, 4 * n - ring))
+        from_pole = 2 * np.arcsin(quarter / (n * np.sqrt(6)))
+        belt = np.arccos(np.clip((2 * n - ring) / (1.5 * n), -1, 1))
+        colatitude = np.select([ring < n, ring > 3 * n], [from_pole, np.pi - from_pole], belt)
+        return Rings(colatitude, 4 * quarter, np.where((quarter < n) | ((ring - n) % 2 == 0), 0.5, 0.0))
+
+    def from_rings(self, values: NDArray[np.generic]) -> NDArray[np.generic]:
+        return self.to_nested(values)
+
+    def to_nested(self, maps: Maps) -> Maps:
+        """Reorder a tensor or an array (..., pixels) from RING to NESTED."""
+        return self._reordered(maps, _ring_indices(self))
+
+    def to_ring(self, maps: Maps) -> Maps:
+        """Reorder a tensor or an array (..., pixels) from NESTED to RING."""
+        return self._reordered(maps, np.argsort(_ring_indices(self)))
+
+    def _reordered(self, maps: Maps, order: Integers) -> Maps:
+        if tuple(maps.shape[-1:]) != self.shape:
+            raise InputError(f"a map on {self} is (..., {self.size}), got {tuple(maps.shape)}")
+        return maps.take(order, axis=-1) if isinstance(maps, np.ndarray) else maps[..., order]
+
+    def neighbours(self) -> torch.Tensor:
+        """Each pixel's neighbours SW, W, NW, N, NE, E, SE and S, with −1 for none: (pixels, 8)."""
+        import torch  # here, so that projecting files does not wait for torch to load
+
+        face, x, y = (values[:, None] for values in self.coordinates())
+        face, x, y = self.across_edges(face, x + _STEPS[:, 0], y + _STEPS[:, 1])
+        return torch.from_numpy(np.where(face < 0, -1, self.nested_index(face, x, y)))
+
+    def coordinates(self) -> tuple[Integers, Integers, Integers]:
+        """Each pixel's face, x and y."""
+        y, x = np.divmod(np.arange(self.nside**2), self.nside)
+        order = np.argsort(self.nested_index(np.zeros_like(x), x, y))
+        return np.repeat(np.arange(FACES), len(order)), np.tile(x[order], FACES), np.tile(y[order], FACES)
+
+    def nested_index(self, face: Integers, x: Integers, y: Integers) -> Integers:
+        spread = np.zeros(self.nside, np.int64)
+        for bit in range(self.level):
+            spread |= (np.arange(self.nside) >> bit & 1) << 2 * bit
+        return face * self.nside**2 + 2 * spread[y] + spread[x]
+
+    def across_edges(self, face: Integers, x: Integers, y: Integers) -> tuple[Integers, Integers, Integers]:
+        """The true face, x and y of places given past a face's edges.
+
+        The face is −1 past the eight adjacent faces, and at a corner where only three faces meet.
+        """
+        n = self.nside
+        (step_x, x), (step_y, y) = np.divmod(x, n), np.divmod(y, n)
+        row = face // 4
+        new_row, eighths = row - step_x - step_y, _eighths(face) + step_x - step_y
+        polar, over = row != 1, (new_row < 0) | (new_row > 2)
+        # Around a pole, each face is the one before it given a quarter turn.
+        turns = np.where(polar & over, np.where(step_x == step_y, 2, step_x - step_y), 0)
+        clockwise = np.where(row == 0, turns, -turns) % 4
+        far_x, far_y = n - 1 - x, n - 1 - y
+        x, y = np.choose(clockwise, [x, y, far_x, far_y]), np.choose(clockwise, [y, far_x, far_y, x])
+        found = np.where(over, 4 * row + (face + turns) % 4, 4 * new_row + eighths % 8 // 2)
+        no_corner = np.where(polar, step_x * step_y == -1, step_x * step_y == 1)
+        return np.where(no_corner | (np.abs(step_x) > 1) | (np.abs(step_y) > 1), -1, found), x, y
+
+
+def base_faces(directions: Floats) -> Integers:
+    """The face that holds each unit vector (..., 3)."""
+    z = directions[..., 2]
+    # The nudge puts a direction on a boundary in the same face on every machine.
+    quarters = np.arctan2(directions[..., 1], directions[..., 0]) / (np.pi / 2) + 1e-9
+    rising, falling = (np.floor(quarters + 0.5 + slope * z).astype(np.int64) for slope in (-0.75, 0.75))
+    polar = np.floor(quarters).astype(np.int64) % 4 + 8 * (z < 0)
+    return np.where(rising == falling, 4 + rising % 4, polar)
+
+
+def _eighths(face: Integers) -> Integers:
+    """The longitude of a face's centre, in eighths of a turn."""
+    return 2 * (face % 4) + (face // 4 != 1)
+
+
+@lru_cache(maxsize=2)
+def _ring_indices(grid: Healpix) -> Integers:
+    """The RING index of each NESTED pixel."""
+    face, x, y = grid.coordinates()
+    count = grid.rings().count
+    ring = (face // 4 + 2) * grid.nside - x - y - 2
+    place = (_eighths(face) * (count[ring] // 4) + x - y) // 2 % count[ring]
+    return (np.cumsum(count) - count)[ring] + place

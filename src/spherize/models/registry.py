@@ -1,0 +1,142 @@
+"""Networks by name."""
+
+import inspect
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any
+
+from torch import nn
+
+from spherize.conversion import METHODS, convert
+from spherize.errors import InputError
+from spherize.grids import Grid, Healpix, parse_grid
+from spherize.models.compact import Compact
+from spherize.models.stm_classifiers import AntiRotation, Mnist, Overall, Vgg11
+from spherize.models.stm_unet import UNet
+
+# Each one's class, and the channels and classes that it has unless told otherwise.
+_OWN: dict[str, tuple[Callable[..., nn.Module], int, int]] = {
+    "compact": (Compact, 1, 10),
+    "stm_mnist": (Mnist, 1, 10),
+    "stm_vgg11": (Vgg11, 6, 40),
+    "stm_anti_rotation": (AntiRotation, 6, 40),
+    "stm_unet": (UNet, 4, 13),
+}
+OVERALL = "stm_overall"
+
+
+def create_model(
+    name: str,
+    method: str | None = "auto",
+    *,
+    in_chans: int | None = None,
+    num_classes: int | None = None,
+    pretrained: bool = False,
+    grid: Grid | str | None = None,
+    max_dilation: int = 4,
+    **options: Any,
+) -> nn.Module:
+    """One of spherize's networks or any timm backbone, converted by `method`.
+
+    "auto" is "healpix" on a HEALPix `grid` and for the `stm_` networks, and otherwise "swhdc".
+    "planar" or None leaves the network as it is. Only networks that flatten a map need the `grid`.
+    Other `options` go to the network.
+
+    >>> import torch
+    >>> create_model("compact", in_chans=1, num_classes=4)(torch.ones(2, 1, 32, 64)).shape
+    torch.Size([2, 4])
+    """
+    grid = parse_grid(grid) if isinstance(grid, str) else grid
+    if grid is None and method == "auto" and name.startswith("stm_"):
+        method = "healpix"
+    method = method_for(method or "planar", grid)
+    if name == OVERALL:
+        return _overall(
+            method,
+            in_chans,
+            num_classes,
+            pretrained=pretrained,
+            grid=grid,
+            max_dilation=max_dilation,
+            **options,
+        )
+    if name in _OWN:
+        if grid is None and method != "healpix" and "grid" in inspect.signature(_OWN[name][0]).parameters:
+            raise InputError(
+                f"{name} flattens a map, so with method {method!r} it needs grid=sz.Equirect(height)"
+            )
+        planar = _own(name, in_chans, num_classes, pretrained, grid, options)
+    else:
+        sizes = {"in_chans": in_chans, "num_classes": num_classes}
+        planar = _timm(
+            name, pretrained, {key: size for key, size in sizes.items() if size is not None} | options
+        )
+    return planar if method == "planar" else convert(planar, method, max_dilation=max_dilation)
+
+
+def method_for(method: str, grid: Grid | None) -> str:
+    """`method`, checked against the grid, or the grid's own for "auto"."""
+    if method == "auto":
+        return "healpix" if isinstance(grid, Healpix) else "swhdc"
+    if method != "planar" and method not in METHODS:
+        raise InputError(f"unknown method {method!r}: choose from {', '.join(METHODS)}, planar")
+    if grid is not None and (method == "healpix") != isinstance(grid, Healpix):
+        fitting = "healpix:5" if method == "healpix" else "equirect:64"
+        raise InputError(f"method {method!r} does not run on the grid {grid}; it needs one like {fitting}")
+    return method
+
+
+def _own(
+    name: str,
+    in_chans: int | None,
+    num_classes: int | None,
+    pretrained: bool,
+    grid: Grid | None,
+    options: dict[str, Any],
+) -> nn.Module:
+    build, usual_channels, usual_classes = _OWN[name]
+    if grid is not None and "grid" in inspect.signature(build).parameters:
+        options = options | {"grid": grid}
+    try:
+        model = build(in_chans or usual_channels, num_classes or usual_classes, **options)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot build {name} with {options}: {error}") from error
+    if not pretrained:
+        return model
+    if not isinstance(model, Vgg11) or options.get("width", 64) != 64:
+        raise InputError(
+            f"{name} has no pretrained weights; timm's backbones do, and the VGG-11s at width 64"
+        )
+    imagenet = _timm(model.planar_name, True, {"in_chans": in_chans or usual_channels})
+    model.features.load_state_dict(imagenet.get_submodule("features").state_dict())
+    return model
+
+
+def _overall(
+    method: str, in_chans: int | None, num_classes: int | None, pretrained: bool, **options: Any
+) -> nn.Module:
+    if in_chans not in (None, 7):
+        raise InputError(f"{OVERALL} reads the 7 channels 'rays,shading', not {in_chans}")
+    depth = create_model("stm_anti_rotation", method, in_chans=6, num_classes=num_classes, **options)
+    shading = create_model(
+        "stm_vgg11", method, in_chans=1, num_classes=num_classes, pretrained=pretrained, **options
+    )
+    return Overall([depth, shading], [6, 1], num_classes or _OWN["stm_vgg11"][2])
+
+
+def _timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
+    import timm  # here, since it doubles the start-up of commands that use our own networks
+
+    if not timm.is_model(name):
+        close = get_close_matches(name.lower().replace("-", "_"), [*_OWN, OVERALL, *timm.list_models()])
+        guess = f"did you mean {' or '.join(close)}?" if close else "timm.list_models() has the backbones"
+        raise InputError(f"unknown model {name!r}; {guess}")
+    try:
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"cannot build {name} with {options}: {error}") from error
+    except OSError as error:
+        raise InputError(
+            f"cannot download the weights of {name} from huggingface.co, which is out of reach or refuses "
+            "them; try again with a connection, or train from scratch"
+        ) from error

@@ -1,0 +1,34 @@
+"""Finding and rewriting the tensors among a call's arguments and results."""
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+
+def is_channels_last(x: object) -> bool:
+    """True for maps in channels-last memory that are not, like one-channel ones, contiguous too."""
+    return isinstance(x, Tensor) and x.dim() == 4 and x.stride(1) == 1 and not x.is_contiguous()
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
+    """Apply `function` within lists, tuples, dicts and dataclasses. What it leaves alone is not rebuilt."""
+    leaves, structure = tree_flatten(tree)
+    mapped = [_map_leaf(function, leaf) for leaf in leaves]
+    unchanged = all(new is old for new, old in zip(mapped, leaves, strict=True))
+    return tree if unchanged else tree_unflatten(mapped, structure)
+
+
+def _map_leaf(function: Callable[[Tensor], Tensor], leaf: Any) -> Any:
+    if isinstance(leaf, Tensor):
+        return function(leaf)
+    if not dataclasses.is_dataclass(leaf) or not hasattr(leaf, "__dict__") or isinstance(leaf, type):
+        return leaf
+    fields = map_tensors(function, vars(leaf))
+    if fields is not vars(leaf):
+        leaf = copy.copy(leaf)
+        vars(leaf).update(fields)
+    return leaf

@@ -1,0 +1,1 @@
+"""Recipes, the loop, metrics, the report and the saved model."""

@@ -1,0 +1,136 @@
+"""Recipes from TOML files and from options."""
+
+import math
+import re
+import tomllib
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from spherize.errors import InputError, naming
+from spherize.grids import Equirect, Healpix, parse_grid
+from spherize.io.text import without_bom
+from spherize.training.recipe import Recipe
+
+Table = dict[str, Any]
+BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
+# A joined model's parts see the same samples, drawn in the same way, as the layer that joins them.
+_SHARED_WITH_PARTS = (
+    "grid", "method", "up", "standardise", "train_rotations", "test_rotations", "validation_fraction", "seed"
+)  # fmt: skip
+
+
+def read_recipe(source: str, options: Table | None = None) -> Recipe:
+    """A built-in recipe or a TOML file, with `options` in place of its own values."""
+    options = options or {}
+    table = _table(source, Path(), frozenset())
+    with naming(f"recipe {source}" + " with the options given" * bool(options)):
+        return _typed(_with_parts(_merged(table, _matching(table, options)), options))
+
+
+def parse_settings(settings: Iterable[str]) -> Table:
+    """A table from `KEY=VALUE` texts, where a key may be dotted and a word needs no quotes.
+
+    >>> parse_settings(["optimiser.learning_rate=1e-4", "test_rotations=so3"])
+    {'optimiser': {'learning_rate': 0.0001}, 'test_rotations': 'so3'}
+    """
+    table: Table = {}
+    for setting in settings:
+        key, equals, text = map(str.strip, setting.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        table = _merged(table, reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value))
+    return table
+
+
+def _table(source: str, folder: Path, within: frozenset[Path]) -> Table:
+    path = BUILT_IN.get(source, folder / source)
+    if not path.is_file():
+        raise InputError(f"{path}: no such recipe file; the built-in recipes are {', '.join(BUILT_IN)}")
+    with naming(path):
+        if path.resolve() in within:
+            raise InputError("extends itself")
+        try:
+            table = tomllib.loads(without_bom(path.read_bytes()).decode())
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"is not valid TOML: {error}") from error
+        except UnicodeDecodeError as error:
+            raise InputError("is not UTF-8 text; save it in that encoding") from error
+        return _extended(table, path.parent, within | {path.resolve()})
+
+
+def _extended(table: Table, folder: Path, within: frozenset[Path]) -> Table:
+    parts = table.get("parts")
+    if isinstance(parts, list) and all(isinstance(part, dict) for part in parts):
+        table["parts"] = [_extended(part, folder, within) for part in parts]
+    if "extends" not in table:
+        return table
+    base = _table(str(table.pop("extends")), folder, within)
+    return _merged(base, _matching(base, table))
+
+
+def _merged(base: Table, over: Table) -> Table:
+    merged = base | over
+    for key in base.keys() & over.keys():
+        if isinstance(base[key], dict) and isinstance(over[key], dict):
+            merged[key] = _merged(base[key], over[key])
+    if over.get("model", base.get("model")) != base.get("model"):  # options belong to their model
+        merged["model_options"] = over.get("model_options", {})
+    return merged
+
+
+def _matching(base: Table, over: Table) -> Table:
+    """Where only one of the grid and the method changes, move the other to fit."""
+    grid, method = parse_grid(str(over.get("grid", base.get("grid", Recipe().grid)))), over.get("method")
+    on_healpix = isinstance(grid, Healpix)
+    if method is None:
+        return over if (base.get("method") == "healpix") == on_healpix else over | {"method": "auto"}
+    if "grid" in over or method == "auto" or (method == "healpix") == on_healpix:
+        return over
+    if isinstance(grid, Healpix):
+        return over | {"grid": str(Equirect(2 * grid.nside))}
+    return over | {"grid": str(Healpix(max(0, round(math.log(grid.size / 12, 4)))))}
+
+
+def _with_parts(table: Table, options: Table) -> Table:
+    parts = table.get("parts")
+    if not parts or not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+        return table
+    shared = {key: table.get(key, getattr(Recipe(), key)) for key in _SHARED_WITH_PARTS}
+    shared["model_options"] = table.get("model_options", {})
+    shared |= {
+        key: options[key] for key in options.keys() - {"model", "model_options", "channels", "parts"}
+    }
+    parts = [_merged(part, shared) for part in parts]
+    return table | {
+        "parts": parts,
+        "channels": ",".join(str(part.get("channels", "depth")) for part in parts),
+    }
+
+
+def _typed(table: Table) -> Recipe:
+    try:
+        return msgspec.convert(table, Recipe)
+    except msgspec.ValidationError as error:
+        message = str(error).replace("`$.", "`").replace(" - at ", " at ")
+        if unknown := re.match(r"Object contains unknown field `(.*?)`(.*)", message):
+            close = get_close_matches(unknown[1].lower(), _keys(), n=1)
+            message = f"unknown key `{unknown[1]}`{unknown[2]}" + "".join(
+                f"; did you mean `{key}`?" for key in close
+            )
+            if close == [unknown[1]]:
+                message = f"the key `{unknown[1]}` does not belong{unknown[2] or ' at the top'}; a key falls under the last [table] above it"
+        raise InputError(message) from error
+
+
+def _keys() -> set[str]:
+    definitions = msgspec.json.schema(Recipe)["$defs"].values()
+    return {key for struct in definitions for key in struct["properties"]} | {"extends"}
