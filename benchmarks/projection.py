@@ -1,63 +1,92 @@
-"""Mesh to 256×512 depth on one core, beside Embree; and reading OFF, beside trimesh."""
+"""Projecting meshes on one core, beside Embree; and reading OFF, beside trimesh."""
 
-import argparse
 import random
 import statistics
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 import trimesh
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
+from meshes import given_or_generated, parser
+from scipy.spatial import ConvexHull
 from timing import interleaved, on_one_core
 
 import spherize as sz
 from spherize.meshes.mesh import normalise
 
+EQUIRECT, HEALPIX = sz.Equirect(256), sz.Healpix(5)
 
-def embree_depth(vertices, faces, origins, inward):
-    """One ray a pixel from outside toward the centre: its first hit is the farthest from the centre."""
+
+@cache
+def inward_rays(grid, radius):
+    directions = grid.directions().numpy().reshape(-1, 3)
+    return radius * directions, -directions
+
+
+def scene_of(vertices, faces):
     scene = EmbreeScene()
-    TriangleMesh(scene, vertices, faces)
-    return np.maximum(2 - np.minimum(scene.run(origins, inward, query="DISTANCE"), 2), 0)
+    TriangleMesh(scene, vertices.astype(np.float32, copy=False), faces.astype(np.int32, copy=False))
+    return scene
 
 
-def compare(path, grid, origins, inward):
+def embree_depth(vertices, faces):
+    """One ray a pixel from outside toward the centre: its first hit is the farthest from the centre."""
+    return 2 - np.minimum(scene_of(vertices, faces).run(*inward_rays(EQUIRECT, 2), query="DISTANCE"), 2)
+
+
+def embree_rays(vertices, faces):
+    (origins, directions), channels = inward_rays(HEALPIX, 1), []
+    for surface in (faces, ConvexHull(vertices).simplices):
+        hits = scene_of(vertices, surface).run(origins, directions, output=True)
+        hit, normals = hits["primID"] >= 0, hits["Ng"].astype(np.float64)
+        with np.errstate(all="ignore"):  # a miss has no normal
+            cosine = np.minimum(np.abs((normals * directions).sum(1)) / np.linalg.norm(normals, axis=1), 1)
+        channels += [*np.where(hit, [hits["tfar"], cosine, np.sqrt(1 - cosine**2)], [[1], [0], [0]])]
+    return np.array(channels)
+
+
+def compare(path):
     mesh = sz.read_mesh(path)
     # Embree is handed its rays and the normalised mesh for free; our time includes normalising.
     vertices, faces = normalise(mesh)
-    vertices, faces = vertices.astype(np.float32), faces.astype(np.int32)
+    singles, shrunk = (vertices.astype(np.float32), faces.astype(np.int32)), 0.99 * vertices
     contenders = {
-        "project": lambda: sz.project(mesh, grid, "depth"),
-        "Embree": lambda: embree_depth(vertices, faces, origins, inward),
+        "depth": lambda: sz.project(mesh, EQUIRECT, "depth").numpy().ravel(),
+        "Embree depth": lambda: embree_depth(*singles),
+        "rays": lambda: sz.project(mesh, HEALPIX, "rays").numpy(),
+        "Embree rays": lambda: embree_rays(shrunk, singles[1]),
         "read_mesh": lambda: sz.read_mesh(path),
         "trimesh": lambda: trimesh.load_mesh(path, process=False),
     }
-    error = np.abs(contenders["project"]().numpy().ravel() - contenders["Embree"]())
-    return interleaved(contenders, rounds=3) | {"agreement": np.mean(error <= 1e-3)}
+    depth_error, rays_error = (
+        np.abs(contenders[kind]() - contenders[f"Embree {kind}"]()) for kind in ("depth", "rays")
+    )
+    return interleaved(contenders, rounds=3) | {
+        f"depth on {EQUIRECT} within 1e-3": np.mean(depth_error <= 1e-3),
+        f"rays on {HEALPIX} within 3e-3": np.mean(rays_error.max(0) <= 3e-3),
+    }
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="a folder of OFF files, such as ModelNet10")
-    parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    paths = sorted(args.folder.rglob("*.off"))
-    paths = random.Random(args.seed).sample(paths, min(args.count, len(paths)))
-
+    options = parser(__doc__)
+    options.add_argument("--count", type=int, default=200)
+    options.add_argument("--seed", type=int, default=0)
+    args = options.parse_args()
     on_one_core()
-    grid = sz.Equirect(256)
-    directions = grid.directions().numpy().reshape(-1, 3)
-    origins, inward = 2 * directions, -directions
-    results = [compare(path, grid, origins, inward) for path in paths]
+    with given_or_generated(args.folder) as folder:
+        paths = sorted(folder.rglob("*.off"))
+        results = [
+            compare(path) for path in random.Random(args.seed).sample(paths, min(args.count, len(paths)))
+        ]
     mean = {name: statistics.fmean(result[name] for result in results) for name in results[0]}
-    print(f"Mean of {len(paths)} meshes, one core")
-    for ours, peer in (("project", "Embree"), ("read_mesh", "trimesh")):
+    print(f"Mean of {len(results)} meshes, one core")
+    for ours, peer in (("depth", "Embree depth"), ("rays", "Embree rays"), ("read_mesh", "trimesh")):
         times = f"{ours} {mean[ours] * 1e3:.2f} ms, {peer} {mean[peer] * 1e3:.1f} ms"
         print(f"  {times}: {mean[peer] / mean[ours]:.1f}× faster")
-    worst = min(result["agreement"] for result in results)
-    print(f"  pixels within 1e-3 of Embree: {mean['agreement']:.4%}; in the worst mesh, {worst:.3%}")
+    for name in (name for name in mean if "within" in name):
+        worst = min(result[name] for result in results)
+        print(f"  {name} of Embree: {mean[name]:.4%} of pixels; in the worst mesh, {worst:.3%}")
 
 
 if __name__ == "__main__":

@@ -28,9 +28,7 @@ def demo(
     data, run = out / "meshes", out / "run"
     if data.exists() or run.exists():
         raise InputError(f"{out}: already holds meshes or a run; choose another --out, or remove it")
-    note(
-        f"Writing {len(FAMILIES) * sum(MESHES_PER_FAMILY.values())} meshes of {', '.join(FAMILIES)} to {data}"
-    )
+    note(f"Writing {sum(MESHES_PER_FAMILY.values())} meshes each of {', '.join(FAMILIES)} to {data}")
     write_furniture(data, MESHES_PER_FAMILY)
 
     say(f"$ spherize train {data} --out {run} --epochs {EPOCHS}")

@@ -34,7 +34,8 @@ def say(*fields: object) -> None:
 
 def say_scores(split: str, scores: dict[str, Any]) -> None:
     say(
-        f"{split}: accuracy {scores['accuracy']:.2%}, mean class accuracy {scores['mean_class_accuracy']:.2%}, {scores['count']} samples"
+        f"{split}: accuracy {scores['accuracy']:.2%}, "
+        f"mean class accuracy {scores['mean_class_accuracy']:.2%}, {scores['count']} samples"
     )
 
 

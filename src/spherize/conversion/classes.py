@@ -12,13 +12,14 @@ from torch import nn
 
 from spherize.conversion.mode import run_at
 from spherize.errors import InputError
+from spherize.nn.calls import uncompiled
 
 SITE = "_spherize_site"
 _PLANAR = "_spherize_planar_class"
 
 
 @cache
-def spherical_class(planar: type[nn.Module]) -> type[nn.Module]:
+def spherical_class(planar: Any) -> type[nn.Module]:
     """A subclass of the same name."""
     if _PLANAR in vars(planar):
         return planar
@@ -39,7 +40,7 @@ def spherical_class(planar: type[nn.Module]) -> type[nn.Module]:
         "__reduce_ex__": _reduce,
         "__prepare_scriptable__": _refuse_script,
     }
-    return type(planar)(planar.__name__, (planar,), members)  # type: ignore[misc]
+    return type(planar)(planar.__name__, (planar,), members)
 
 
 def _on_sphere(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,7 +49,7 @@ def _on_sphere(method: Callable[..., Any]) -> Callable[..., Any]:
         site = vars(self).get(SITE)
         if site is None:  # made by its class, as a slice of a Sequential is; its layers have their own
             return method(self, *args, **kwargs)
-        return run_at(site, method, (self, *args), kwargs)
+        return uncompiled(run_at)(site, method, (self, *args), kwargs)
 
     return call
 
@@ -57,7 +58,7 @@ def _reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:
     return empty_module, (getattr(module, _PLANAR),), module.__getstate__()
 
 
-def empty_module(planar: type[nn.Module]) -> nn.Module:
+def empty_module(planar: Any) -> nn.Module:
     """What unpickling fills in. Users' pickles hold this function's name and place, so both must stay."""
     spherical = spherical_class(planar)
     return spherical.__new__(spherical)

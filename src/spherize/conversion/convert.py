@@ -70,7 +70,7 @@ def convert(
     for name, module in converted.named_modules():
         is_custom = not type(module).__module__.startswith("torch.nn.")
         if module is converted or is_custom or isinstance(module, _SPATIAL_LAYERS):
-            module.__class__ = spherical_class(type(module))
+            module.__class__ = spherical_class(module.__class__)
             vars(module)[SITE] = Site(name, None if id(module) in planar else surface)
     return converted
 

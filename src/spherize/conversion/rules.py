@@ -58,7 +58,8 @@ def _view(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 def _max_pool2d_with_indices(surface: Surface, *args: Any, **kwargs: Any) -> Any:
-    return surface.max_pool2d(*args, **kwargs | {"return_indices": True})
+    kwargs["return_indices"] = True
+    return surface.max_pool2d(*args, **kwargs)
 
 
 def _lp_pool2d(

@@ -74,10 +74,10 @@ class Augmentation(Struct, frozen=True, forbid_unknown_fields=True):
         for index in self.blur.chosen(len(maps), random):
             from scipy.ndimage import gaussian_filter
 
-            sigma = random.uniform(*sorted(self.blur.sigma))
+            sigma = _within(self.blur.sigma, random)
             maps[index] = gaussian_filter(maps[index], sigma, mode=("nearest", "wrap"), axes=(1, 2))
         for index in self.noise.chosen(len(maps), random):
-            mean, sigma = (random.uniform(*sorted(span)) for span in (self.noise.mean, self.noise.sigma))
+            mean, sigma = _within(self.noise.mean, random), _within(self.noise.sigma, random)
             maps[index] += mean + sigma * random.standard_normal(maps[index].shape, np.float32)
 
 
@@ -91,6 +91,10 @@ def rotations(kind: Rotations, count: int, random: Generator) -> Floats:
     # Turns about x and z are uniform; the one between them needs a density of cos, to even out the poles.
     angles[:, 1] = np.degrees(np.arcsin(random.uniform(-1, 1, count)))
     return _euler(angles)
+
+
+def _within(span: tuple[float, float], random: Generator) -> float:
+    return random.uniform(min(span), max(span))
 
 
 def _euler(degrees: Floats) -> Floats:

@@ -27,9 +27,7 @@ class Dataset(ABC):
 
     def training_classes(self) -> list[str]:
         if "train" not in self.labels:
-            raise InputError(
-                f"{self.folder}: has nothing to train on, only {' and '.join(self.labels) or 'empty'} folders"
-            )
+            raise InputError(f"{self.folder}: has no training split; add a train folder with meshes in it")
         classes = sorted(set(self.labels["train"]))
         if len(classes) < 2:
             raise InputError(
@@ -41,8 +39,8 @@ class Dataset(ABC):
         index = {name: place for place, name in enumerate(classes)}
         if unknown := sorted(set(self.labels[split]) - index.keys()):
             raise InputError(
-                f"{self.folder}: has the class {', '.join(map(repr, unknown))}, which the training split lacks; "
-                f"the model's classes are {', '.join(classes)}"
+                f"{self.folder}: has the class {', '.join(map(repr, unknown))}, "
+                f"which the training split lacks; the model's classes are {', '.join(classes)}"
             )
         return np.array([index[label] for label in self.labels[split]])
 

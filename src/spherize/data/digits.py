@@ -64,9 +64,10 @@ def read_digits(folder: Path, split: str) -> tuple[NDArray[np.uint8], NDArray[np
 
 
 def draw_digits(images: NDArray[np.uint8], poses: Floats, grid: Grid) -> Singles:
-    """Maps (B, 1, *grid.shape), from 0 to 1. Unposed, a digit is upright in the middle of an equirect map."""
+    """Maps (B, 1, *grid.shape), from 0 to 1. Unposed, a digit is upright and centred on −x."""
     maps = np.zeros((len(images), grid.size), np.float32)
-    _draw(np.pad(images, ((0, 0), (1, 1), (1, 1))), np.linalg.inv(poses), _directions(grid), maps)
+    unposes = np.ascontiguousarray(np.linalg.inv(poses), np.float64)
+    _draw(np.pad(images, ((0, 0), (1, 1), (1, 1))), unposes, _directions(grid), maps)
     return maps.reshape(len(images), 1, *grid.shape)
 
 

@@ -31,13 +31,8 @@ def mesh_files(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]
 def labelled_splits(data: Path) -> dict[str, list[Labelled]]:
     """The meshes of each split that `data` has. Without split folders, all are "train"."""
     folders, loose = _entries(data)
-    if (
-        len(folders) == 1
-        and not loose
-        and not _split(folders[0])
-        and any(not _split(inner) for inner in _entries(folders[0])[0])
-    ):
-        return labelled_splits(folders[0])  # as an archive unpacks: one folder around the classes
+    if len(folders) == 1 and not loose and _is_wrapper(folders[0]):
+        return labelled_splits(folders[0])
     if not folders:
         raise InputError(f"{data}: has no class folders; lay meshes out as {_LAYOUTS}")
     splits: dict[str, list[Labelled]] = {}
@@ -45,11 +40,20 @@ def labelled_splits(data: Path) -> dict[str, list[Labelled]]:
         files = mesh_files(folder)
         if not files and split == "train":
             raise InputError(
-                f"{folder}: the class {label!r} has no meshes ({', '.join(MESH_SUFFIXES)}); fill or remove it"
+                f"{folder}: this class has no meshes ({', '.join(MESH_SUFFIXES)}); fill or remove it"
             )
         name = unicodedata.normalize("NFC", label)  # macOS spells accents another way
         splits.setdefault(split, []).extend(Labelled(path, name) for path in files)
+    if not any(splits.values()):
+        raise InputError(f"{data}: has no meshes ({', '.join(MESH_SUFFIXES)})")
     return {split: files for split, files in splits.items() if files}
+
+
+def _is_wrapper(folder: Path) -> bool:
+    """Whether a lone folder holds a data set, as when an archive unpacks, and is not a class or a split."""
+    inner, loose = _entries(folder)
+    holds_classes = any(not _split(part) or not _entries(part)[1] for part in inner)
+    return holds_classes and not loose and not _split(folder)
 
 
 def _class_folders(data: Path) -> Iterator[tuple[str, str, Path]]:

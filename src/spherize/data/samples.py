@@ -92,7 +92,7 @@ class MeshSamples(Samples):
 
 @lru_cache(maxsize=4)
 def _mirror_order(grid: Grid) -> Integers | None:
-    """The pixel at (−x, y, z) for each pixel, if the grid has one: a mirrored mesh then needs no new map."""
+    """The pixel at (−x, y, z) for each pixel, if the grid has one, which saves projecting again."""
     (ring, place), (_, count, phase) = grid.ring_places(), grid.rings()
     if (count % 2).any():
         return None

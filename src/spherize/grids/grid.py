@@ -28,7 +28,7 @@ class Rings(NamedTuple):
     """
 
     colatitude: Floats
-    count: Integers
+    counts: Integers
     phase: Floats
 
 
@@ -59,14 +59,14 @@ class Grid(ABC):
 
     def ring_places(self) -> tuple[Integers, Integers]:
         """Each pixel's ring and its place in that ring, ring after ring."""
-        count = self.rings().count
+        count = self.rings().counts
         ring = np.repeat(np.arange(len(count)), count)
         return ring, np.arange(self.size) - (np.cumsum(count) - count)[ring]
 
     def ring_vectors(self) -> Floats:
         """Each pixel's centre, ring after ring: (size, 3)."""
         rings, (ring, place) = self.rings(), self.ring_places()
-        theta = (place + rings.phase[ring]) * (2 * np.pi / rings.count[ring])
+        theta = (place + rings.phase[ring]) * (2 * np.pi / rings.counts[ring])
         sine, cosine = np.sin(rings.colatitude)[ring], np.cos(rings.colatitude)[ring]
         return np.stack([np.cos(theta) * sine, np.sin(theta) * sine, cosine], axis=1)
 

@@ -149,7 +149,7 @@ def _eighths(face: Integers) -> Integers:
 def _ring_indices(grid: Healpix) -> Integers:
     """The RING index of each NESTED pixel."""
     face, x, y = grid.coordinates()
-    count = grid.rings().count
+    count = grid.rings().counts
     ring = (face // 4 + 2) * grid.nside - x - y - 2
     place = (_eighths(face) * (count[ring] // 4) + x - y) // 2 % count[ring]
     return (np.cumsum(count) - count)[ring] + place

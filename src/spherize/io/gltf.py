@@ -14,7 +14,15 @@ from spherize.grids.grid import Floats, Integers
 from spherize.io.text import without_bom
 
 _TRIANGLE_FAN = 6
-_MALFORMED = (AssertionError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError)
+_MALFORMED = (
+    AssertionError,
+    AttributeError,
+    LookupError,
+    NameError,
+    NotImplementedError,
+    TypeError,
+    ValueError,
+)
 
 
 def parse_gltf(data: bytes, buffers: dict[str, bytes]) -> tuple[Floats, Integers]:

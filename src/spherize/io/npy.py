@@ -43,7 +43,8 @@ def read_map(path: Path, order: str | None = None) -> tuple[Singles, Grid]:
                     "is a HEALPix map that does not say its order; give --order nested or ring"
                 )
             values = np.atleast_2d(values)
-            return values if marked or order == "nested" else healpix.to_nested(values), healpix
+            nested = values if marked or order == "nested" else healpix.to_nested(values)
+            return np.asarray(nested, np.float32), healpix
         if values.ndim == 1:
             raise InputError(f"has {len(values)} values, which is no HEALPix map's 12·4^level")
         return values.reshape(-1, *values.shape[-2:]), Equirect(*values.shape[-2:])

@@ -44,7 +44,7 @@ def write_picture(path: Path, values: Singles, grid: Grid, titles: Sequence[str]
         raise InputError(f"{path}: a picture's name ends in one of {', '.join(_SUFFIXES)}")
     if len(values) > MAX_PANELS:
         raise InputError(
-            f"cannot draw {len(values)} channels; a map is (channels, height, width), with up to {MAX_PANELS}"
+            f"cannot draw {len(values)} channels; the limit is {MAX_PANELS}, and they come first in a map"
         )
     columns = min(len(values), 3)
     rows, inches = -(-len(values) // columns), 8 if columns == 1 else 5

@@ -91,7 +91,7 @@ def _first_hits(vertices: Floats, faces: Integers, grid: Grid) -> tuple[Singles,
 @lru_cache(maxsize=4)
 def _pixels(grid: Grid) -> tuple[Floats, Integers | None, Integers]:
     """In ring order: each pixel's direction, the pixel opposite it, and its HEALPix base face."""
-    count = grid.rings().count
+    count = grid.rings().counts
     ring, place = grid.ring_places()
     directions = grid.ring_vectors()
     opposite = (np.cumsum(count) - count)[::-1][ring] + (place + count[ring] // 2) % count[ring]
@@ -126,7 +126,7 @@ def _seen_from(axes: Floats, points: Floats) -> Floats:
 def _unit_normal(vertices: Floats, faces: Integers, face: int) -> Vector:
     a = point(vertices, faces[face, 0])
     normal = cross(minus(point(vertices, faces[face, 1]), a), minus(point(vertices, faces[face, 2]), a))
-    return times(normal, 1 / np.sqrt(dot(normal, normal)))
+    return times(normal, 1 / max(np.sqrt(dot(normal, normal)), 1e-300))  # rounding can flatten a sliver
 
 
 @kernel

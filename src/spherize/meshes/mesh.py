@@ -41,7 +41,7 @@ class Mesh:
         if corners.min() < 0 or corners.max() >= len(points):
             raise InputError(f"{name}: a face refers to a vertex outside the {len(points)} it has")
         if not np.isfinite(points).all():
-            usable = np.isfinite(points).all(axis=1)
+            usable = np.asarray(np.isfinite(points).all(axis=1))
             kept = usable[corners].all(axis=1)
             if not kept.any():
                 raise InputError(f"{name}: every face has a NaN or infinite vertex")

@@ -49,7 +49,12 @@ def cast(vertices: Floats, faces: Integers, rays: Rays) -> Hits:
     least, greatest = np.full(rays.start[-1], np.inf, np.float32), np.zeros(rays.start[-1], np.float32)
     far_face, near_face = np.full((2, rays.start[-1]), -1, np.int32)
     _rasterise(vertices, faces, rays, rays.cells, least, (far_face, greatest, near_face))
-    return Hits(np.reciprocal(greatest, out=greatest, where=near_face >= 0), near_face, 1 / least, far_face)
+    return Hits(
+        np.reciprocal(greatest, out=greatest, where=near_face >= 0),
+        near_face,
+        np.reciprocal(least),
+        far_face,
+    )
 
 
 @kernel

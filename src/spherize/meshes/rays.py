@@ -22,7 +22,7 @@ class Rays(NamedTuple):
     top: Floats  # the band's highest and lowest cos φ
     bottom: Floats
     band_at: Integers  # for each bin of cos φ, the first band that may reach down into it
-    count: Integers  # cells of longitude in the band; cell i is centred at (i + phase) / count turns
+    counts: Integers  # cells of longitude in the band; cell i is centred at (i + phase) / count turns
     phase: Floats
     start: Integers
     table: Integers
@@ -45,7 +45,7 @@ def grid_rays(grid: Grid) -> Rays:
         top=z,
         bottom=z,
         band_at=_band_at(z),
-        count=count,
+        counts=count,
         phase=phase,
         start=np.append(0, np.cumsum(count)),
         table=np.append(0, np.cumsum(kinds[:, 0]).astype(np.int64))[kind.ravel()],
@@ -71,7 +71,7 @@ def scattered_rays(u: Floats, v: Floats) -> tuple[Rays, Integers]:
         top=edges[:-1],
         bottom=edges[1:],
         band_at=_band_at(edges[1:]),
-        count=np.full(bands, sectors),
+        counts=np.full(bands, sectors),
         phase=ones / 2,
         start=start,
         table=start,

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from spherize.errors import InputError
+from spherize.nn.calls import is_channels_last, map_tensors
 from spherize.nn.surface import Resize, Surface, Tiles, recorded_pads
 from spherize.nn.swhdc import Taps, swhdc
-from spherize.nn.tensors import is_channels_last, map_tensors
 from spherize.nn.window import Window, shape_of
 from spherize.stencil import Layout, Stencil, planned
 
@@ -91,7 +91,7 @@ class Cylinder(Surface):
         if resize.align_corners or (scale is not None and scale * x.shape[2] != height):
             # The rows keep the planar rule, which then differs from the columns'.
             rows = {"size": (height, x.shape[3])} if scale is None else {"scale_factor": (scale, 1.0)}
-            x = resize._replace(**rows).planar(x)  # type: ignore[arg-type]
+            x = resize._replace(**rows).planar(x)
         # A margin of whole periods, in which input and output pixels line up again, keeps the centres.
         period = x.shape[3] // math.gcd(x.shape[3], width)
         margin = period * math.ceil(3 * max(1, x.shape[3] / width) / period)

@@ -17,8 +17,8 @@ from torch.utils._pytree import tree_leaves
 from spherize.errors import InputError
 from spherize.grids.grid import Integers
 from spherize.grids.healpix import FACES, Healpix
+from spherize.nn.calls import map_tensors
 from spherize.nn.surface import Pads, Resize, Surface, Tiles, recorded_pads
-from spherize.nn.tensors import map_tensors
 from spherize.nn.window import Axis, Size, Window, pair, shape_of
 from spherize.stencil import Layout, Stencil, planned
 
@@ -185,15 +185,15 @@ def _not_nested(x: Tensor) -> InputError:
     if x.dim() == 4:
         way_out = "an equirect image needs sz.convert(model, 'swhdc'), or else " + way_out
     return InputError(
-        "expected HEALPix maps (batch, channels, 12·4^level), with 12, 48, 192, 768, 3072, 12288, … pixels, "
-        f"got {shape_of(x)}; {way_out}"
+        "expected HEALPix maps (batch, channels, 12·4^level), with 12, 48, 192, 768, 3072, 12288, … "
+        f"pixels, got {shape_of(x)}; {way_out}"
     )
 
 
 def _not_faces(x: Tensor) -> InputError:
     return InputError(
-        f"inside a HEALPix network a map is (batch, channels, 12·n, n) with n a power of 2, got {shape_of(x)}; "
-        "sz.nn.functional.nested_to_faces gives that layout"
+        f"inside a HEALPix network a map is (batch, channels, 12·n, n) with n a power of 2, "
+        f"got {shape_of(x)}; sz.nn.functional.nested_to_faces gives that layout"
     )
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from spherize.errors import InputError
+from spherize.nn.calls import uncompiled
 from spherize.nn.cylinder import Cylinder
 from spherize.nn.faces import Faces, checked_grid, faces_to_nested, nested_to_faces
 from spherize.nn.surface import Surface
@@ -41,7 +42,7 @@ def _layer(surface: Surface) -> Callable[[Function], Function]:
         def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
             if has_torch_function((input,)):
                 return handle_torch_function(call, (input,), input, *args, **kwargs)
-            return surface.call(lambda x: function(x, *args, **kwargs), (input,), {})
+            return uncompiled(surface.call)(lambda x: function(x, *args, **kwargs), (input,), {})
 
         return cast(Function, call)
 

@@ -1,4 +1,4 @@
-"""The papers' layers as they are written there: slow, obvious, and what tests and benchmarks compare with."""
+"""The papers' layers as written there: slow, obvious, and what tests and benchmarks compare with."""
 
 import torch
 import torch.nn.functional as F

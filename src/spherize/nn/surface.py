@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spherize.errors import InputError
-from spherize.nn.window import Axis, Size, Window, pair, shape_of
+from spherize.nn.window import Size, Window, pair, shape_of
 from spherize.stencil import Stencil
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -232,7 +232,7 @@ class Surface(ABC):
 
     def surround(self, x: Tensor, rows: int, columns: int) -> Tiles:
         """Tiles with a halo of `rows` above and below, and `columns` on each side."""
-        tiles = self.tiles(x, Window(*(Axis(2 * m + 1, before=m, after=m) for m in (rows, columns))))
+        tiles = self.tiles(x, Window.of((2 * rows + 1, 2 * columns + 1), 1, (rows, columns), 1))
         if rest := tiles.padding[0]:
             return tiles._replace(images=F.pad(tiles.images, (0, 0, rest, rest)))
         return tiles

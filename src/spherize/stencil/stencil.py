@@ -18,6 +18,7 @@ from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 PLAN_BYTES = 256 * 2**20
 TABLE_BYTES = 512 * 2**20
@@ -121,7 +122,8 @@ def _tables(
     image = np.arange(batch, dtype=index)[:, None]
     indices = matrix.indices.astype(index) + image * matrix.shape[1]
     offsets = np.append(index(0), matrix.indptr[1:].astype(index) + image * matrix.nnz)
-    with torch.inference_mode(False):  # or training could not use a table first made for inference
+    # Tables outlive the call, so they must be neither inference tensors nor a tracer's fake ones.
+    with torch.inference_mode(False), _disable_current_modes():
         return (
             torch.from_numpy(indices.ravel()).to(device),
             torch.from_numpy(offsets).to(device),

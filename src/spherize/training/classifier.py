@@ -151,7 +151,9 @@ class Classifier(nn.Module):
 
 
 def build_network(recipe: Recipe, classes: int, fresh: bool) -> nn.Module:
-    """The recipe's network. Starting weights are fetched only for a `fresh` one."""
+    """The recipe's network. Only a `fresh` one is seeded, and fetches starting weights."""
+    if fresh:
+        torch.manual_seed(recipe.seed)
     if recipe.parts:
         parts = [build_network(part, classes, fresh) for part in recipe.parts]
         return Overall(parts, [part.input_shape[0] for part in recipe.parts], classes)

@@ -121,12 +121,14 @@ class _Progress(Callback):
 def fit(
     model: Classifier, training: Samples, validation: Samples, on_best: Callable[[], None]
 ) -> list[Epoch]:
-    """Train `model`, call `on_best` after each epoch that is the best so far, and end on the best one's weights."""
+    """Train `model`, call `on_best` after each best epoch so far, and end on the best one's weights."""
     recipe, device = model.recipe, best_device()
     bf16 = recipe.precision == "bf16" or (recipe.precision == "auto" and has_fast_bf16(device))
     note(
-        f"Training {recipe.model} on {len(training)} samples, validating on {len(validation)}; {device}, {'bf16' if bf16 else 'float32'}"
+        f"Training {recipe.model} on {len(training)} samples, validating on {len(validation)}; "
+        f"{device}, {'bf16' if bf16 else 'float32'}"
     )
+    torch.manual_seed(recipe.seed)
     task, progress = _Task(model.train(), training, validation, on_best), _Progress()
     with _quiet_lightning(), progress.bar:
         trainer = Trainer(

@@ -20,8 +20,15 @@ Table = dict[str, Any]
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
 # A joined model's parts see the same samples, drawn in the same way, as the layer that joins them.
 _SHARED_WITH_PARTS = (
-    "grid", "method", "up", "standardise", "train_rotations", "test_rotations", "validation_fraction", "seed"
-)  # fmt: skip
+    "grid",
+    "method",
+    "up",
+    "standardise",
+    "train_rotations",
+    "test_rotations",
+    "validation_fraction",
+    "seed",
+)
 
 
 def read_recipe(source: str, options: Table | None = None) -> Recipe:
@@ -127,7 +134,8 @@ def _typed(table: Table) -> Recipe:
                 f"; did you mean `{key}`?" for key in close
             )
             if close == [unknown[1]]:
-                message = f"the key `{unknown[1]}` does not belong{unknown[2] or ' at the top'}; a key falls under the last [table] above it"
+                place = unknown[2] or " at the top"
+                message = f"`{unknown[1]}` does not belong{place}; keys fall under the [table] above it"
         raise InputError(message) from error
 
 

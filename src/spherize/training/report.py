@@ -81,7 +81,9 @@ def _worst_mistakes(model: Classifier, samples: Samples, scores: Scores) -> list
     """Those that gave the true class the least probability, as the network saw them."""
     wrong = np.flatnonzero(scores.predicted != scores.labels)
     worst = wrong[np.argsort(-scores.losses[wrong])[:MISTAKES_SHOWN]]
-    maps = held_out_batches(model, samples).maps(worst) if len(worst) else []
+    if len(worst) == 0:
+        return []
+    maps = held_out_batches(model, samples).maps(worst)
     return [
         {
             "name": samples.name(index),

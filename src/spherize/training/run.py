@@ -33,7 +33,6 @@ def train(dataset: Dataset, recipe: Recipe, out: Path) -> dict[str, Any]:
     start = time.perf_counter()
     with _claimed(out):
         classes = dataset.training_classes()
-        torch.manual_seed(recipe.seed)
         model = Classifier(recipe, classes, build_network(recipe, len(classes), fresh=True))
         _check_classifies(model)
         splits = _splits(dataset, list(dataset.labels), model)
@@ -44,7 +43,8 @@ def train(dataset: Dataset, recipe: Recipe, out: Path) -> dict[str, Any]:
         history = fit(model, splits["train"], splits["val"], on_best=lambda: save(model, out))
 
         # The test split is first scored here, when nothing is left to choose.
-        scores = {split: score(model, splits[split]) for split in ("val", "test") if split in splits}
+        held_out = [split for split in sorted(splits, reverse=True) if split != "train"]
+        scores = {split: score(model, splits[split]) for split in held_out}
         metrics |= {
             "seconds": time.perf_counter() - start,
             "best_epoch": best_epoch(history, recipe.select_by).number,
@@ -53,7 +53,7 @@ def train(dataset: Dataset, recipe: Recipe, out: Path) -> dict[str, Any]:
         metrics["history"] = [epoch._asdict() for epoch in history]
         with writing(out / "metrics.json") as file:
             file.write(json.dumps(metrics, indent=2).encode())
-        shown = "test" if "test" in scores else "val"
+        shown = held_out[-1]
         write_report(
             out / "report.html",
             dataset.folder.resolve().name,

@@ -45,7 +45,7 @@ def load(run: str | PathLike[str]) -> Classifier:
             raise InputError("has weights but no recipe, so `spherize train` did not write it")
         if metadata["format_version"] != str(FORMAT_VERSION):
             raise InputError(
-                f"has format {metadata['format_version']}, and this spherize reads {FORMAT_VERSION}; upgrade it"
+                f"has format {metadata['format_version']}, which is newer than this spherize; upgrade it"
             )
         try:
             recipe, classes = (

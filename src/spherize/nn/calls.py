@@ -1,10 +1,11 @@
-"""Finding and rewriting the tensors among a call's arguments and results."""
+"""What surrounds a call of a spherical layer or model: its tensors, and the compiler."""
 
 import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
@@ -32,3 +33,8 @@ def _map_leaf(function: Callable[[Tensor], Tensor], leaf: Any) -> Any:
         leaf = copy.copy(leaf)
         vars(leaf).update(fields)
     return leaf
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep `torch.compile` out of `function`: it cannot trace a plan, and would miss the rule for `F.pad`."""
+    return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# A folder of OFF files for the mesh benchmarks, such as ModelNet10. Without one, they generate meshes.
+MESHES ?=
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	$(BIN)/spherize demo
+
+test: .venv/installed-test
+	$(BIN)/pytest -q
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/swhdc_step.py
+	$(BIN)/python benchmarks/healpix_step.py
+	$(BIN)/python benchmarks/projection.py $(MESHES)
+	$(BIN)/python benchmarks/folder.py $(MESHES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

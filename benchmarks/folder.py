@@ -1,0 +1,38 @@
+"""Reading and projecting a whole folder for the default recipe, on all cores, as `train` does."""
+
+import os
+import resource
+import time
+from tempfile import TemporaryDirectory
+
+from meshes import given_or_generated, parser
+
+from spherize.data.dataset import open_dataset
+from spherize.grids import parse_grid
+from spherize.training.recipe_files import read_recipe
+
+
+def main():
+    recipe = read_recipe("meshes")
+    with given_or_generated(parser(__doc__).parse_args().folder) as folder, TemporaryDirectory() as cache:
+        os.environ["SPHERIZE_CACHE"] = cache
+        for state in ("empty", "full"):
+            start = time.perf_counter()
+            dataset = open_dataset(folder)
+            splits = dataset.samples(
+                list(dataset.labels),
+                dataset.training_classes(),
+                parse_grid(recipe.grid),
+                recipe.channels,
+                None,
+            )
+            print(
+                f"{sum(map(len, splits.values()))} files, cache {state}: {time.perf_counter() - start:.1f} s"
+            )
+    print(
+        f"Peak memory, with torch loaded: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+from scipy.stats import kstest
+
+import spherize as sz
+from spherize.data.augmentation import MIRROR, Augmentation, Blur, Noise, Step, Stretch, Turn, rotations
+from spherize.data.batches import FixedBatches, TrainingBatches
+from spherize.data.cache import cached_map, read_entry
+from spherize.data.dataset import open_dataset, split_off
+from spherize.meshes import Projection
+
+GRID = sz.Equirect(8)
+
+
+def samples_of(folder, grid=GRID, channels="depth"):
+    dataset = open_dataset(folder)
+    return dataset.samples(["train"], dataset.training_classes(), grid, channels, None)["train"]
+
+
+def test_the_cache_is_keyed_on_content_and_options(furniture, tmp_path):
+    chair, mug = (next((furniture / name / "train").iterdir()) for name in ("chair", "mug"))
+    path, projection = shutil.copy(chair, tmp_path / "a.off"), Projection.of(GRID, "depth")
+    entry = cached_map(path, projection, None)
+    assert cached_map(chair, projection, None) == entry
+    others = [
+        (projection, "y"),
+        (Projection.of(GRID, "rays"), None),
+        (Projection.of(sz.Equirect(8, 8), "depth"), None),
+    ]
+    assert len({entry, *(cached_map(path, *options) for options in others)}) == 4
+
+    before = path.stat()
+    path.write_bytes(mug.read_bytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    cached_map(path, projection, None).write_bytes(b"damaged")
+    np.testing.assert_array_equal(
+        read_entry(cached_map(path, projection, None), projection), projection(sz.read_mesh(mug))
+    )
+
+
+@pytest.mark.parametrize("grid", [GRID, sz.Equirect(7, 9), sz.Healpix(2)], ids=str)
+def test_every_pose_equals_projecting_the_posed_mesh(furniture, grid):
+    samples = samples_of(furniture, grid)
+    poses = np.stack([np.eye(3), MIRROR, *rotations("so3", 2, np.random.default_rng(0))])
+    indices = np.array([40, 3, 35, 70])
+    for index, pose, values in zip(indices, poses, samples.maps(indices, poses), strict=True):
+        mesh = sz.read_mesh(furniture / samples.name(index))
+        np.testing.assert_allclose(
+            values, sz.project(sz.Mesh(mesh.vertices @ pose.T, mesh.faces), grid), atol=1e-6
+        )
+
+
+def test_the_validation_split_is_stratified_seeded_and_apart(furniture):
+    samples = samples_of(furniture)
+    training, validation = split_off(samples, 0.25, seed=1)
+    assert np.bincount(validation.labels).tolist() == [4] * 7
+    assert sorted([*training.items, *validation.items]) == list(samples.items)
+    assert list(split_off(samples, 0.25, seed=1)[1].items) == list(validation.items)
+    assert list(split_off(samples, 0.25, seed=2)[1].items) != list(validation.items)
+    assert split_off(samples.subset(np.array([0, 1, 16])), 0.01, 0)[1].labels.tolist() == [0]
+
+
+def test_rotations_are_uniform():
+    random = np.random.default_rng(0)
+    matrices = rotations("so3", 4000, random)
+    np.testing.assert_allclose(matrices @ matrices.mT, np.tile(np.eye(3), (4000, 1, 1)), atol=1e-12)
+    # A uniform rotation takes each axis to a uniform point, whose coordinates are uniform on [−1, 1].
+    assert min(kstest(entry, "uniform", (-1, 2)).pvalue for entry in matrices.reshape(-1, 9).T) > 1e-3
+    about_z = rotations("z", 4000, random)
+    np.testing.assert_allclose(about_z[:, 2, 2], 1)
+    assert (
+        kstest(np.arctan2(about_z[:, 1, 0], about_z[:, 0, 0]), "uniform", (-np.pi, 2 * np.pi)).pvalue > 1e-3
+    )
+
+
+def test_each_augmentation_keeps_its_probability_and_range():
+    random = np.random.default_rng(0)
+    turned = Augmentation(turn=Turn(0.15, (0, 0), (0, 0), (0, 45))).poses(4000, random)
+    degrees = np.degrees(np.arctan2(turned[:, 1, 0], turned[:, 0, 0]))
+    assert (np.mean(degrees != 0), degrees.min(), degrees.max()) == pytest.approx(
+        (0.15, 0, 45), abs=0.02, rel=0.01
+    )
+    scales = np.diagonal(Augmentation(stretch=Stretch(1, 2)).poses(4000, random), axis1=1, axis2=2)
+    assert (scales.min(), scales.max()) == pytest.approx((0.5, 2), rel=0.01)
+
+    maps = np.zeros((2, 1, 16, 32), np.float32)
+    maps[0, 0, 8, 0] = 1
+    Augmentation(blur=Blur(1, (1, 1))).degrade(maps, random)
+    assert maps[0, 0, 8, -1] == maps[0, 0, 8, 1] == pytest.approx(np.exp(-0.5) / (2 * np.pi), rel=1e-3)
+    Augmentation(noise=Noise(1, (1, 1), (0.03, 0.03))).degrade(maps, random)
+    assert (maps[1].mean(), maps[1].std()) == pytest.approx((1, 0.03), abs=0.005)
+
+
+def test_an_epoch_follows_from_its_number(furniture):
+    fixed = FixedBatches(samples_of(furniture), 8, "z", seed=0)
+    batches = TrainingBatches(fixed, Augmentation(mirror=Step(0.5)), balance=0)
+    first, again = (np.concatenate([maps for maps, _ in batches]) for _ in range(2))
+    batches.epoch = 1
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, np.concatenate([maps for maps, _ in batches]))
+    assert np.bincount(np.concatenate([labels for _, labels in batches])).tolist() == [16] * 7
+
+
+def test_balancing_evens_out_the_classes(furniture):
+    uneven = samples_of(furniture).subset(np.arange(20))
+    batches = TrainingBatches(FixedBatches(uneven, 2, "none", 0), Augmentation(), balance=1)
+    assert np.bincount(np.concatenate([labels for _, labels in batches])) == pytest.approx([10, 10], abs=2)
+
+
+def test_a_test_rotation_stays_with_its_sample(furniture):
+    samples = samples_of(furniture)
+    everything = FixedBatches(samples, 8, "so3", 0).poses(np.arange(10))
+    np.testing.assert_array_equal(
+        FixedBatches(samples.subset(np.array([7])), 8, "so3", 0).poses([0])[0], everything[7]
+    )
+    assert len(np.unique(everything[:, 0, 0])) == 10

@@ -1,0 +1,113 @@
+import pytest
+import torch
+
+import spherize as sz
+from spherize.training.classifier import build_network
+from spherize.training.history import Epoch, best_epoch
+from spherize.training.loop import learning_rate_factor
+from spherize.training.recipe_files import BUILT_IN, parse_settings, read_recipe
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_built_in_recipe_builds_its_network(name):
+    recipe = read_recipe(name)
+    network = build_network(recipe, classes=40, fresh=False)
+    with torch.no_grad():
+        assert network.eval()(torch.zeros(1, *recipe.input_shape)).shape == (1, 40)
+
+
+def test_swhdc_paper_is_section_iv_a():
+    recipe = read_recipe("swhdc-paper")
+    assert (recipe.input_shape, recipe.validation_fraction) == ((1, 256, 512), 0.2)
+    assert (recipe.epochs, recipe.patience, recipe.optimiser.name, recipe.pretrained) == (
+        200,
+        25,
+        "adam",
+        False,
+    )
+    rates = [
+        1e-4 * learning_rate_factor(recipe.optimiser, 10 * epoch, 10, 200)
+        for epoch in (0, 24, 25, 50, 9999)
+    ]
+    assert rates == pytest.approx([1e-4, 1e-4, 9e-5, 8.1e-5, 1e-7])
+    augment = recipe.augment
+    assert {step.probability for step in (augment.turn, augment.blur, augment.noise)} == {0.15}
+    assert augment.mirror.probability == augment.stretch.probability == 0
+    assert (augment.turn.x, augment.turn.y, augment.turn.z) == ((0, 15), (0, 15), (0, 45))
+    assert (augment.blur.sigma, augment.noise.mean, augment.noise.sigma) == (
+        (0.1, 2),
+        (0, 0.001),
+        (0, 0.03),
+    )
+
+
+def test_a_file_extends_another_and_options_come_last(tmp_path):
+    (tmp_path / "base.toml").write_text('extends = "swhdc-paper"\nepochs = 7\n[optimiser]\ndecay = 0.5\n')
+    (tmp_path / "mine.toml").write_bytes('\ufeffextends = "base.toml"  # é\r\nseed = 3\r\n'.encode())
+    recipe = read_recipe(
+        str(tmp_path / "mine.toml"), parse_settings(["seed=4", "augment.blur.probability=0"])
+    )
+    assert (recipe.epochs, recipe.seed, recipe.optimiser.decay, recipe.optimiser.name) == (
+        7,
+        4,
+        0.5,
+        "adam",
+    )
+    assert (recipe.augment.blur.probability, recipe.augment.noise.probability) == (0, 0.15)
+
+
+def test_the_grid_and_the_method_follow_each_other():
+    assert read_recipe("meshes", {"method": "healpix"}).grid == "healpix:5"
+    assert read_recipe("stm-mnist", {"method": "planar"}).grid == "equirect:32"
+    assert (
+        read_recipe("swhdc-paper", parse_settings(["grid=healpix:3", "augment.blur.probability=0"])).method
+        == "auto"
+    )
+    with pytest.raises(sz.InputError, match="does not run on"):
+        read_recipe("meshes", {"method": "swhdc", "grid": "healpix:3"})
+
+
+def test_another_model_drops_the_first_ones_options():
+    assert read_recipe("stm-shading", {"model": "resnet18"}).model_options == {}
+
+
+def test_parts_share_the_grid_the_split_and_the_options():
+    recipe = read_recipe(
+        "stm-overall", parse_settings(["grid=healpix:2", "seed=5", "epochs=2", "model_options.width=8"])
+    )
+    assert recipe.channels == "rays,shading"
+    for part in recipe.parts:
+        assert (part.grid, part.seed, part.epochs) == ("healpix:2", 5, 2)
+        assert part.model_options == {"batch_norm": True, "width": 8}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("epoch = 3", "unknown key `epoch`; did you mean `epochs`"),
+        ("[augment.turn]\nchance = 1", "unknown key `chance` at `augment.turn`"),
+        ("[optimiser]\nepochs = 3", "`epochs` does not belong at `optimiser`"),
+        ('epochs = "3"', "Expected `int`, got `str` at `epochs`"),
+        ("epochs = 0", ">= 1"),
+        ("label_smoothing = nan", "label_smoothing"),
+        ("epochs: 3", "not valid TOML.*line 1"),
+        ('grid = "sphere"', "unknown grid"),
+        ('channels = "colour"', "unknown channels"),
+        ('extends = "mine.toml"', "extends itself"),
+        ('extends = "nothing"', "built-in recipes are meshes"),
+    ],
+)
+def test_mistakes_name_the_file_and_the_key(tmp_path, text, message):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(sz.InputError, match=rf"mine\.toml.*{message}"):
+        read_recipe(str(tmp_path / "mine.toml"))
+
+
+def test_the_best_epoch_is_chosen_on_validation_alone():
+    history = [
+        Epoch(1, 9, 0, 0.2, 0.8, 1),
+        Epoch(2, 9, 0, 0.4, 0.9, 1),
+        Epoch(3, 9, 0, 0.3, 0.9, 1),
+        Epoch(4, 0, 1, 0.5, 0.7, 1),
+    ]
+    assert (best_epoch(history, "accuracy").number, best_epoch(history, "loss").number) == (3, 1)
