@@ -26,12 +26,10 @@ def main():
                 recipe.channels,
                 None,
             )
-            print(
-                f"{sum(map(len, splits.values()))} files, cache {state}: {time.perf_counter() - start:.1f} s"
-            )
-    print(
-        f"Peak memory, with torch loaded: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB"
-    )
+            seconds = time.perf_counter() - start
+            print(f"{sum(map(len, splits.values()))} files, cache {state}: {seconds:.1f} s")
+    kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"Peak memory, with torch loaded: {kibibytes / 2**20:.2f} GiB")
 
 
 if __name__ == "__main__":

@@ -37,5 +37,6 @@ def compare(title, contenders, args):
         print(f"{title}, batch {args.batch}, {'bf16' if bf16 else 'float32'}")
         print("  " + ", ".join(f"{name} {seconds * 1e3:.0f} ms" for name, seconds in t.items()))
         print(
-            f"  {t['spherize'] / t['planar']:.2f}× planar, {t['paper'] / t['spherize']:.2f}× faster than the paper"
+            f"  {t['spherize'] / t['planar']:.2f}× planar, "
+            f"{t['paper'] / t['spherize']:.2f}× faster than the paper"
         )

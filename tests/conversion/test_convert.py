@@ -112,6 +112,32 @@ def test_checkpointed_layers_are_recomputed_on_the_sphere(x, reentrant):
     assert_relative(x.grad, torch.autograd.grad(reference(x, net[0].weight).square().sum(), x)[0])
 
 
+def test_a_checkpoint_that_would_be_recomputed_planar_is_refused(x):
+    class Checkpointed(Functional):
+        def forward(self, x):
+            return checkpoint(lambda x: F.conv2d(x, self.weight), x, use_reentrant=True)
+
+    with pytest.raises(sz.InputError, match="checkpoint a method"):
+        sz.convert(Checkpointed())(x.requires_grad_())
+
+
+@pytest.mark.parametrize("between", [nn.Identity(), nn.ReLU(), nn.BatchNorm2d(3).eval()], ids=str)
+def test_a_pad_reaches_its_window_through_activations_and_hooks(x, between):
+    conv = nn.Conv2d(3, 2, 3)
+    net = sz.convert(nn.Sequential(nn.ZeroPad2d(1), between, conv))
+    net[2].register_full_backward_hook(lambda *gradients: None)
+    assert_relative(net(x.requires_grad_()), reference(between(x), conv.weight, conv.bias))
+
+
+def test_a_pad_to_match_another_map_is_part_of_the_map(x):
+    class Joined(Functional):
+        def forward(self, x):
+            return F.conv2d(F.pad(x[..., 1:], (1, 0)) + x, self.weight, padding=1)
+
+    net = sz.convert(Joined())
+    assert_relative(net(x), reference(F.pad(x[..., 1:], (1, 0)) + x, net.weight))
+
+
 def test_a_lazy_layer_stays_spherical(x):
     net = sz.convert(nn.LazyConv2d(4, 3, padding=1))
     net(x)

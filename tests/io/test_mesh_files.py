@@ -34,7 +34,8 @@ OBJ = OBJ_POINTS + lines(CUBE_FACES + 1, "f {} {} {}")
 FACET = "facet normal 0 0 0\n outer loop\n" + "  vertex {} {} {}\n" * 3 + " endloop\nendfacet"
 STL = "solid vertex box\n" + lines(VERTICES[CUBE_FACES].reshape(-1, 9), FACET) + "endsolid\n"
 PLY_HEADER = (
-    "ply\nformat {} 1.0\ncomment é\nelement vertex 8\nproperty float x\nproperty float32 y\nproperty float z\n"
+    "ply\nformat {} 1.0\ncomment é\nelement vertex 8\nproperty float x\n"
+    "property float32 y\nproperty float z\n"
     "element face {}\nproperty list ushort int vertex_indices\nproperty uchar red\nend_header\n"
 )
 MIXED = [*CUBE_QUADS[:3].tolist(), *CUBE_FACES[6:].tolist()]

@@ -149,8 +149,10 @@ def test_the_report_stands_alone_and_keeps_names_as_text(furniture, tmp_path, sp
 
 def test_mean_class_accuracy_leaves_out_absent_classes():
     logits = torch.eye(3)[[0, 0, 0, 1, 2]]
-    summary = Scores.of([logits], np.array([0, 0, 0, 0, 2])).summary(["a", "b", "c"])
+    summary = Scores.of([logits], np.array([0, 0, 0, 0, 2]), smoothing=0.1).summary(["a", "b", "c"])
     assert (summary["accuracy"], summary["mean_class_accuracy"]) == (0.8, 0.875)
+    loss = torch.nn.functional.cross_entropy(logits, torch.tensor([0, 0, 0, 0, 2]), label_smoothing=0.1)
+    assert summary["loss"] == pytest.approx(loss.item())
     assert summary["class_accuracy"] == {"a": 0.75, "c": 1}
 
 

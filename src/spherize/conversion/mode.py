@@ -1,13 +1,17 @@
 """Replacing spatial functions while a converted module runs, however it calls them."""
 
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import CheckpointFunction
 
 from spherize.conversion.rules import rules_for
 from spherize.errors import InputError
+from spherize.nn.pads import carry_pads
 from spherize.nn.surface import Surface
 
 
@@ -27,7 +31,7 @@ _thread = _Thread()
 
 class _Spherical(TorchFunctionMode):
     def __init__(self, site: Site) -> None:
-        self.site = site
+        self.site, self.began_with_gradients = site, torch.is_grad_enabled()
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -36,7 +40,12 @@ class _Spherical(TorchFunctionMode):
         # call of `autograd.grad` recomputes, has to turn on its own.
         _thread.mode = None
         try:
-            return rules_for(self.site.surface).get(func, func)(*args, **kwargs or {})
+            rule = rules_for(self.site.surface).get(func)
+            if rule is None:
+                return carry_pads(args, func(*args, **kwargs or {}))
+            if self.began_with_gradients and not torch.is_grad_enabled() and func is not torch.Tensor.view:
+                _refuse_bare_checkpoint()
+            return rule(*args, **kwargs or {})
         except InputError as error:
             if not self.site.name:
                 raise
@@ -44,6 +53,17 @@ class _Spherical(TorchFunctionMode):
             raise InputError(f"in layer {self.site.name!r}: {error}; {advice}") from None
         finally:
             _thread.mode = self
+
+
+def _refuse_bare_checkpoint() -> None:
+    """A reentrant checkpoint runs again in the backward pass, where only a module turns the mode on."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is run_at.__code__:
+            return
+        if frame.f_code is CheckpointFunction.forward.__code__:
+            raise InputError(
+                "a checkpointed function would be recomputed planar; checkpoint a method instead"
+            )
 
 
 def run_at(site: Site, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spherize.errors import InputError
+from spherize.nn.pads import pad
 from spherize.nn.surface import Surface
 from spherize.nn.window import Size
 
@@ -37,7 +38,7 @@ def rules_for(surface: Surface | None) -> Rules:
         | {function: partial(_refuse, function.__name__) for function in _PLANAR_ONLY}
         | {pool: partial(surface.adaptive_pool, pool) for pool in _ADAPTIVE_POOLS}
         | {
-            F.pad: surface.pad,
+            F.pad: pad,
             F.conv2d: surface.conv2d,
             F.conv_transpose2d: surface.conv_transpose2d,
             F.max_pool2d: surface.max_pool2d,

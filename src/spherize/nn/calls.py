@@ -36,5 +36,5 @@ def _map_leaf(function: Callable[[Tensor], Tensor], leaf: Any) -> Any:
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep `torch.compile` out of `function`: it cannot trace a plan, and would miss the rule for `F.pad`."""
+    """Keep `torch.compile` out of `function`: it cannot trace a plan, and misses `F.pad`."""
     return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function

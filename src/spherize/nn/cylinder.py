@@ -13,7 +13,8 @@ from torch.utils._pytree import tree_leaves
 
 from spherize.errors import InputError
 from spherize.nn.calls import is_channels_last, map_tensors
-from spherize.nn.surface import Resize, Surface, Tiles, recorded_pads
+from spherize.nn.pads import recorded_pads
+from spherize.nn.surface import Resize, Surface, Tiles
 from spherize.nn.swhdc import Taps, swhdc
 from spherize.nn.window import Window, shape_of
 from spherize.stencil import Layout, Stencil, planned

@@ -18,7 +18,8 @@ from spherize.errors import InputError
 from spherize.grids.grid import Integers
 from spherize.grids.healpix import FACES, Healpix
 from spherize.nn.calls import map_tensors
-from spherize.nn.surface import Pads, Resize, Surface, Tiles, recorded_pads
+from spherize.nn.pads import Pads, recorded_pads
+from spherize.nn.surface import Resize, Surface, Tiles
 from spherize.nn.window import Axis, Size, Window, pair, shape_of
 from spherize.stencil import Layout, Stencil, planned
 

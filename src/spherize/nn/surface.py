@@ -17,14 +17,6 @@ from spherize.nn.window import Size, Window, pair, shape_of
 from spherize.stencil import Stencil
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-_PADS = "_spherize_pads"
-
-
-class Pads(NamedTuple):
-    left: int = 0
-    right: int = 0
-    top: int = 0
-    bottom: int = 0
 
 
 class Tiles(NamedTuple):
@@ -51,16 +43,10 @@ def batched(method: Method) -> Method:
     def call(self: "Surface", input: Tensor, *args: Any, **kwargs: Any) -> Any:
         if input.dim() == 4:
             return method(self, input, *args, **kwargs)
-        single = self.as_batch(input)
-        setattr(single, _PADS, recorded_pads(input))
-        result = method(self, single, *args, **kwargs)
+        result = method(self, self.as_batch(input), *args, **kwargs)
         return tuple(part[0] for part in result) if isinstance(result, tuple) else result[0]
 
     return cast(Method, call)
-
-
-def recorded_pads(x: Tensor) -> Pads:
-    return getattr(x, _PADS, Pads())
 
 
 class Surface(ABC):
@@ -76,7 +62,7 @@ class Surface(ABC):
 
     @abstractmethod
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-        """Move the padding that `pad` put on `x` into `window`, since the two are one operation."""
+        """Move the padding that `pads.pad` put on `x` into `window`, since the two are one operation."""
 
     @abstractmethod
     def tiles(self, x: Tensor, window: Window) -> Tiles:
@@ -103,16 +89,6 @@ class Surface(ABC):
         self, pool: Callable[..., Any], input: Tensor, output_size: Size, *args: Any, **kwargs: Any
     ) -> Any:
         return pool(input, output_size, *args, **kwargs)
-
-    def pad(
-        self, input: Tensor, pad: list[int], mode: str = "constant", value: float | None = None
-    ) -> Tensor:
-        """Pad on the plane, so that shapes are what the model expects, and tell the next window."""
-        padded = F.pad(input, pad, mode, value)
-        amounts = Pads(*map(int, pad[:4]))
-        if min(amounts) >= 0:
-            setattr(padded, _PADS, Pads(*map(sum, zip(amounts, recorded_pads(input), strict=True))))
-        return padded
 
     @batched
     def conv2d(

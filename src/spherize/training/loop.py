@@ -76,17 +76,17 @@ class _Task(LightningModule):
     def training_step(self, batch: list[Tensor], index: int) -> Tensor:
         maps, labels = batch
         logits = self.model(maps)
-        with torch.no_grad():  # without smoothing, so that it can be drawn beside the validation loss
-            right = (logits.argmax(1) == labels).float().mean()
-            self.steps.append(torch.stack([F.cross_entropy(logits, labels), right]))
-        return F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+        loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+        self.steps.append(torch.stack([loss.detach(), (logits.argmax(1) == labels).float().mean()]))
+        return loss
 
     def validation_step(self, batch: list[Tensor], index: int) -> None:
         self.logits.append(self.model(batch[0]))
 
     def on_train_epoch_end(self) -> None:
         loss, accuracy = torch.stack(self.steps).mean(0).tolist()
-        scores, number = Scores.of(self.logits, self.validation.labels), len(self.history) + 1
+        scores = Scores.of(self.logits, self.validation.labels, self.recipe.label_smoothing)
+        number = len(self.history) + 1
         if not math.isfinite(loss + scores.loss):
             raise InputError(f"the loss turned NaN in epoch {number}; lower optimiser.learning_rate")
         start, self.epoch_start = self.epoch_start, time.perf_counter()

@@ -20,10 +20,11 @@ from spherize.training.classifier import Classifier
 class Scores:
     labels: Integers
     log_probabilities: Floats  # (samples, classes)
+    smoothing: float
 
     @classmethod
-    def of(cls, logits: list[torch.Tensor], labels: Integers) -> "Scores":
-        return cls(labels, torch.cat(logits).cpu().double().log_softmax(1).numpy())
+    def of(cls, logits: list[torch.Tensor], labels: Integers, smoothing: float) -> "Scores":
+        return cls(labels, torch.cat(logits).cpu().double().log_softmax(1).numpy(), smoothing)
 
     @cached_property
     def predicted(self) -> Integers:
@@ -47,7 +48,10 @@ class Scores:
 
     @property
     def loss(self) -> float:
-        return float(self.losses.mean())
+        """What training lowers. Without the smoothing, an early and overconfident epoch would look best."""
+        return float(
+            (1 - self.smoothing) * self.losses.mean() - self.smoothing * self.log_probabilities.mean()
+        )
 
     def summary(self, classes: list[str]) -> dict[str, Any]:
         """As `metrics.json` holds it. A class with no samples here counts in no mean."""
@@ -71,7 +75,9 @@ def score(model: Classifier, samples: Samples) -> Scores:
     """In float32, whatever the model was trained in, so that the scores are those that `predict` earns."""
     with progress_bar() as bar:
         batches = bar.track(held_out_batches(model, samples), description="Scoring")
-        return Scores.of([model.infer(model, maps) for maps, _ in batches], samples.labels)
+        return Scores.of(
+            [model.infer(model, maps) for maps, _ in batches], samples.labels, model.recipe.label_smoothing
+        )
 
 
 def evaluate(model: Classifier, data: Path) -> dict[str, Any]:
