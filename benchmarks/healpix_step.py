@@ -48,6 +48,7 @@ def peak_activation_bytes(model, x):
 def main():
     options = parser(__doc__)
     options.add_argument("--level", type=int, default=5, help="5 or more")
+    options.set_defaults(batch=32, rounds=5)  # the recipes' batch
     args = options.parse_args()
     grid = sz.Healpix(args.level)
     planar = sz.create_model("stm_vgg11", "planar", grid=sz.Equirect(3 * grid.nside, 4 * grid.nside))

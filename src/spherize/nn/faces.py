@@ -1,45 +1,40 @@
-"""HEALPix maps as twelve square images, which is how the Spherical Transformer runs at planar speed.
+"""The Spherical Transformer's layers (Du, Cao, Cai, Yan and Zhang, section 3.2), on the faces layout.
 
-The faces layout is (B, C, 12·n, n): face after face, with column x and row n − 1 − y. Pointwise layers,
-normalisation and 2×2 pooling are already right on it. Any other window is right once each face has a halo
-from its neighbours, which copies a map once where the paper's gather copies it nine times.
+Pointwise layers, normalisation and 2×2 pooling are already right there. Any other window is right once each
+face has a halo from its neighbours, which copies a map once where the paper's gather copies it nine times.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from spherize.errors import InputError
-from spherize.grids.grid import Integers
-from spherize.grids.healpix import FACES, Healpix
+from spherize.grids.healpix import FACES
 from spherize.nn.calls import map_tensors
+from spherize.nn.face_layout import (
+    deinterleave,
+    faces_grid,
+    faces_to_nested,
+    halo,
+    interleaved_halo,
+    is_faces,
+    is_nested,
+    nested_to_faces,
+    not_faces,
+    not_nested,
+)
 from spherize.nn.pads import Pads, recorded_pads
 from spherize.nn.surface import Resize, Surface, Tiles
-from spherize.nn.window import Axis, Size, Window, pair, shape_of
-from spherize.stencil import Layout, Stencil, planned
+from spherize.nn.window import Axis, Size, Window, pair
 
-
-def nested_to_faces(x: Tensor) -> Tensor:
-    """NESTED maps (B, C, 12·n²) in the faces layout (B, C, 12·n, n), channels-last."""
-    order = _reorder(checked_grid(x), True)
-    return _reordered(x.unsqueeze(2), order)
-
-
-def faces_to_nested(x: Tensor) -> Tensor:
-    """Maps in the faces layout (B, C, 12·n, n) as NESTED (B, C, 12·n²)."""
-    return _reordered(x, _reorder(_grid(x), False)).squeeze(2).contiguous()
-
-
-def checked_grid(x: Tensor) -> Healpix:
-    """The grid of NESTED maps."""
-    if (grid := _nested_grid(x)) is None:
-        raise _not_nested(x)
-    return grid
+# A CPU convolution works along a row, and is up to 7 times slower on rows as short as this many pixels
+# times the bytes of a value. Interleaving the faces makes rows twelve times longer.
+SHORT_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -48,15 +43,15 @@ class Faces(Surface):
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
-        if not any(map(_nested_grid, tensors)):
+        if not any(map(is_nested, tensors)):
             for x in tensors:
                 if x.dim() > 2 and x.shape[2:] != (1, 1):
-                    raise _not_nested(x)
-        args, kwargs = map_tensors(lambda x: nested_to_faces(x) if _nested_grid(x) else x, (args, kwargs))
-        return map_tensors(lambda y: faces_to_nested(y) if _is_faces(y) else y, function(*args, **kwargs))
+                    raise not_nested(x)
+        args, kwargs = map_tensors(lambda x: nested_to_faces(x) if is_nested(x) else x, (args, kwargs))
+        return map_tensors(lambda y: faces_to_nested(y) if is_faces(y) else y, function(*args, **kwargs))
 
     def as_batch(self, x: Tensor) -> Tensor:
-        raise _not_faces(x) if x.dim() == 3 else _not_nested(x)
+        raise not_faces(x) if x.dim() == 3 else not_nested(x)
 
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
         left, right, top, bottom = pads = recorded_pads(x)
@@ -70,19 +65,31 @@ class Faces(Surface):
     def tiles(self, x: Tensor, window: Window) -> Tiles:
         if window.kernel == x.shape[2:] and not window.is_padded:  # the whole sphere, or pooled features
             return Tiles(x, window)
-        grid = _grid(x)
-        n = grid.nside
-        rows, columns = (_on_face(axis, n) for axis in _checked(window))
-        height, width = rows.reach(n // rows.stride), columns.reach(n // rows.stride)
+        grid = faces_grid(x)
+        rows, columns = _on_face(window, grid.nside)
         unpadded = Window(Axis(*rows[:3]), Axis(*columns[:3]))
-        if rows.before == columns.before == 0 and max(height, width) <= n:  # no window leaves its face
+        if _stay_inside(rows, columns):
             return Tiles(x, unpadded)
-        halo = _halo(grid, rows.before, columns.before, height, width)
-        return Tiles(halo(x), unpadded, halo)
+        stencil = halo(grid, rows, columns)
+        return Tiles(stencil(x), unpadded, stencil)
+
+    def convolve(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
+    ) -> Tensor:
+        if x.is_cpu and is_faces(x):
+            rows, columns = _on_face(window, x.shape[3])
+            side = x.shape[3] // rows.stride
+            if side * x.element_size() <= SHORT_ROW and not _stay_inside(rows, columns):
+                image = interleaved_halo(faces_grid(x), rows, columns)(x)
+                apart = FACES * (columns.dilation if columns.stride == 1 else side)
+                return deinterleave(side)(
+                    F.conv2d(image, weight, bias, (rows.stride, 1), 0, (rows.dilation, apart), groups)
+                )
+        return super().convolve(x, weight, bias, window, groups)
 
     def pool_tiles(self, x: Tensor, window: Window) -> Tiles:
         # A face stops shrinking at one pixel, so a pool of whole blocks must not outgrow it.
-        if window.rows == window.columns == Axis(*window.stride) and _is_faces(x):
+        if window.rows == window.columns == Axis(*window.stride) and is_faces(x):
             window = Window.of(min(_checked(window)[0].kernel, x.shape[3]), None, 0, 1)
         return self.tiles(x, window)
 
@@ -93,12 +100,12 @@ class Faces(Surface):
         self, x: Tensor, window: Window, planar: tuple[int, int]
     ) -> tuple[Window, tuple[int, int]]:
         rows, columns = map(_centred, _checked(window))
-        return Window(rows, columns), pair(_grid(x).nside * rows.stride)
+        return Window(rows, columns), pair(faces_grid(x).nside * rows.stride)
 
     def resize(self, x: Tensor, resize: Resize) -> Tensor:
         if x.shape[2:] == (1, 1):  # spreading pooled features
             return resize.planar(x)
-        n, (height, side) = _grid(x).nside, resize.output_size(x)
+        n, (height, side) = faces_grid(x).nside, resize.output_size(x)
         if height not in (side, FACES * side) or side.bit_count() != 1:
             raise InputError(
                 f"cannot resize HEALPix faces of side {n} to {(height, side)}; scale by a power of 2"
@@ -120,7 +127,7 @@ class Faces(Surface):
     ) -> Any:
         pooled = pool(input, output_size, *args, **kwargs)
         bins = tree_leaves(pooled)[0]
-        if bins.shape[-2:] != (1, 1) and not _is_faces(bins):
+        if bins.shape[-2:] != (1, 1) and not is_faces(bins):
             raise InputError(
                 f"adaptive pooling to {output_size} has no meaning on HEALPix, where it pools to 1"
             )
@@ -163,61 +170,15 @@ def _centred(axis: Axis, always: bool = False) -> Axis:
     return axis
 
 
-def _on_face(axis: Axis, n: int) -> Axis:
-    return _centred(axis, always=n == 1 and axis.stride > 1)._replace(stride=min(axis.stride, n))
-
-
-def _nested_grid(x: Tensor) -> Healpix | None:
-    return Healpix.of_length(x.shape[2]) if x.dim() == 3 else None
-
-
-def _is_faces(x: Tensor) -> bool:
-    return x.dim() == 4 and x.shape[2] == FACES * x.shape[3] and x.shape[3].bit_count() == 1
-
-
-def _grid(x: Tensor) -> Healpix:
-    if not _is_faces(x):
-        raise _not_faces(x)
-    return Healpix(x.shape[3].bit_length() - 1)
-
-
-def _not_nested(x: Tensor) -> InputError:
-    way_out = "make the map on sz.Healpix(level), and give it a batch and a channel dimension"
-    if x.dim() == 4:
-        way_out = "an equirect image needs sz.convert(model, 'swhdc'), or else " + way_out
-    return InputError(
-        "expected HEALPix maps (batch, channels, 12·4^level), with 12, 48, 192, 768, 3072, 12288, … "
-        f"pixels, got {shape_of(x)}; {way_out}"
+def _on_face(window: Window, n: int) -> tuple[Axis, Axis]:
+    """The window on a face of side `n`, where strides stop at level 0."""
+    rows, columns = (
+        _centred(axis, always=n == 1 and axis.stride > 1)._replace(stride=min(axis.stride, n))
+        for axis in _checked(window)
     )
+    return rows, columns
 
 
-def _not_faces(x: Tensor) -> InputError:
-    return InputError(
-        f"inside a HEALPix network a map is (batch, channels, 12·n, n) with n a power of 2, "
-        f"got {shape_of(x)}; sz.nn.functional.nested_to_faces gives that layout"
-    )
-
-
-def _reordered(x: Tensor, order: Stencil) -> Tensor:
-    return order(x) if x.is_floating_point() else order(x.double()).to(x.dtype)
-
-
-@planned
-def _reorder(grid: Healpix, to_faces: bool) -> Stencil:
-    n, (face, x, y) = grid.nside, grid.coordinates()
-    nested, faces = Layout(1, grid.size), Layout(FACES * n, n)
-    to_nested = Stencil.from_taps(_face_pixel(n, face, x, y), 1, faces, nested)
-    return Stencil(to_nested.matrix.T.tocsr(), nested, faces) if to_faces else to_nested
-
-
-@planned
-def _halo(grid: Healpix, top: int, left: int, height: int, width: int) -> Stencil:
-    n = grid.nside
-    face, row, column = np.ogrid[:FACES, -top : height - top, -left : width - left]
-    pixels = _face_pixel(n, *grid.across_edges(face, column, n - 1 - row))
-    return Stencil.from_taps(pixels, 1, Layout(FACES * n, n), Layout(height, width, tiles=FACES))
-
-
-def _face_pixel(n: int, face: Integers, x: Integers, y: Integers) -> Integers:
-    """The place in the faces layout, which is negative for face −1."""
-    return (face * n + n - 1 - y) * n + x
+def _stay_inside(*axes: Axis) -> bool:
+    """Whether no window leaves its face."""
+    return all(axis.before == 0 and axis.span <= axis.stride for axis in axes)

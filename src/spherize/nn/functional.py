@@ -10,7 +10,8 @@ from torch.overrides import handle_torch_function, has_torch_function
 from spherize.errors import InputError
 from spherize.nn.calls import uncompiled
 from spherize.nn.cylinder import Cylinder
-from spherize.nn.faces import Faces, checked_grid, faces_to_nested, nested_to_faces
+from spherize.nn.face_layout import faces_to_nested, nested_grid, nested_to_faces
+from spherize.nn.faces import Faces
 from spherize.nn.surface import Surface
 from spherize.nn.window import Size
 
@@ -103,7 +104,7 @@ def healpix_max_pool(
 
 def healpix_global_pool(input: Tensor, mode: Literal["mean", "max"] = "mean") -> Tensor:
     """The mean or the maximum of NESTED maps over the whole sphere: (B, C)."""
-    checked_grid(input)
+    nested_grid(input)
     if mode not in ("mean", "max"):
         raise InputError(f"global pooling is 'mean' or 'max', not {mode!r}")
     return input.mean(2) if mode == "mean" else input.amax(2)
