@@ -88,6 +88,7 @@ def test_parts_share_the_grid_the_split_and_the_options():
         ("[augment.turn]\nchance = 1", "unknown key `chance` at `augment.turn`"),
         ("[optimiser]\nepochs = 3", "`epochs` does not belong at `optimiser`"),
         ('epochs = "3"', "Expected `int`, got `str` at `epochs`"),
+        ("# nothing", "is empty"),
         ("epochs = 0", ">= 1"),
         ("label_smoothing = nan", "label_smoothing"),
         ("epochs: 3", "not valid TOML.*line 1"),

@@ -23,7 +23,7 @@ class Mnist(Network):
         in_chans: int,
         num_classes: int,
         grid: Grid = _MNIST_GRID,
-        widths: Sequence[int] = (16, 32, 32, 44),
+        widths: Sequence[int] = (12, 24, 36, 48),
     ) -> None:
         super().__init__()
         self.features = nn.Sequential()

@@ -59,7 +59,7 @@ def parse_settings(settings: Iterable[str]) -> Table:
 
 
 def _table(source: str, folder: Path, within: frozenset[Path]) -> Table:
-    path = BUILT_IN.get(source, folder / source)
+    path = BUILT_IN.get(source.lower(), folder / source)
     if not path.is_file():
         raise InputError(f"{path}: no such recipe file; the built-in recipes are {', '.join(BUILT_IN)}")
     with naming(path):
@@ -71,6 +71,8 @@ def _table(source: str, folder: Path, within: frozenset[Path]) -> Table:
             raise InputError(f"is not valid TOML: {error}") from error
         except UnicodeDecodeError as error:
             raise InputError("is not UTF-8 text; save it in that encoding") from error
+        if not table:
+            raise InputError("is empty")
         return _extended(table, path.parent, within | {path.resolve()})
 
 
