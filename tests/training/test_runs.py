@@ -175,4 +175,4 @@ def test_unreadable_models_are_explained(trained_run, tmp_path):
 def test_a_model_saved_in_format_1_still_predicts_the_same():
     model = sz.load(Path(__file__).parent / "format_1.safetensors")
     (prediction,) = model.predict(sz.Mesh(CUBE_VERTICES * [1, 0.3, 2], CUBE_FACES))
-    assert prediction == {"file": None, "label": "LABEL", "probability": pytest.approx(0.0, abs=1e-4)}
+    assert prediction == {"file": None, "label": "shelf", "probability": pytest.approx(0.63493, abs=1e-4)}
