@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A file, option or tensor that cannot be used. The message says which, why, and the way out."""
 
 
+class NoSphericalForm(InputError):
+    """An operation that has a meaning only on the plane."""
+
+
 class InputWarning(UserWarning):
     """Input that was used, but is probably not what its owner meant."""
 

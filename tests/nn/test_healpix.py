@@ -167,6 +167,11 @@ def test_upsampling(level, up, device):
     assert_same_function(sz.convert(by_size, "healpix"), bilinear, x)
 
 
+@pytest.mark.parametrize("level", [0, 5])
+def test_an_empty_batch_keeps_its_shape(level):
+    assert sz.nn.HealpixConv(3, 2, 3)(maps(level)[:0]).shape == (0, 2, 12 * 4**level)
+
+
 def test_an_activation_in_place_gets_the_right_gradient():
     conv = nn.Conv2d(3, 4, 3, padding=1).double()
     in_place, plain = (sz.convert(nn.Sequential(conv, nn.ReLU(flag)), "healpix") for flag in (True, False))

@@ -59,7 +59,7 @@ def _reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:
 
 
 def empty_module(planar: Any) -> nn.Module:
-    """What unpickling fills in. Users' pickles name this function, `Site` and the surfaces: none may move."""
+    """What unpickling fills in. Users' pickles name this, `Site` and the surfaces: none may move."""
     spherical = spherical_class(planar)
     return spherical.__new__(spherical)
 

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import CheckpointFunction
 
 from spherize.conversion.rules import rules_for
-from spherize.errors import InputError
+from spherize.errors import InputError, NoSphericalForm
 from spherize.nn.pads import carry_pads
 from spherize.nn.surface import Surface
 
@@ -49,8 +49,10 @@ class _Spherical(TorchFunctionMode):
         except InputError as error:
             if not self.site.name:
                 raise
-            advice = f"pass exclude=[{self.site.name!r}] to sz.convert if that layer is meant to be planar"
-            raise InputError(f"in layer {self.site.name!r}: {error}; {advice}") from None
+            message = f"in layer {self.site.name!r}: {error}"
+            if isinstance(error, NoSphericalForm):
+                message += f"; to keep it planar, pass exclude=[{self.site.name!r}] to sz.convert"
+            raise InputError(message) from None
         finally:
             _thread.mode = self
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spherize.errors import InputError
+from spherize.errors import NoSphericalForm
 from spherize.nn.pads import pad
 from spherize.nn.surface import Surface
 from spherize.nn.window import Size
@@ -76,4 +76,4 @@ def _lp_pool2d(
 
 
 def _refuse(name: str, *args: Any, **kwargs: Any) -> NoReturn:
-    raise InputError(f"`{name}` has no spherical form")
+    raise NoSphericalForm(f"`{name}` has no spherical form")

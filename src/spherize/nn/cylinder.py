@@ -14,8 +14,9 @@ from torch.utils._pytree import tree_leaves
 from spherize.errors import InputError
 from spherize.nn.calls import is_channels_last, map_tensors
 from spherize.nn.pads import recorded_pads
-from spherize.nn.surface import Resize, Surface, Tiles
+from spherize.nn.surface import Resize, Surface
 from spherize.nn.swhdc import Taps, swhdc
+from spherize.nn.tiles import Tiles
 from spherize.nn.window import Window, shape_of
 from spherize.stencil import Layout, Stencil, planned
 
@@ -74,9 +75,6 @@ class Cylinder(Surface):
         if columns.before or columns.after or reach > width:
             x = _wrap(height, width, columns.before, reach)(x)
         return Tiles(x, window._replace(columns=columns._replace(before=0, after=0)))
-
-    def join(self, images: Tensor, like: Tensor) -> Tensor:
-        return images
 
     def transposed(
         self, x: Tensor, window: Window, planar: tuple[int, int]

@@ -65,7 +65,8 @@ def not_faces(x: Tensor) -> InputError:
 def halo(grid: Healpix, rows: Axis, columns: Axis) -> Stencil:
     """Each face as an image of its own, with what a window reads around it."""
     pixels = _surroundings(grid, rows, columns)
-    return Stencil.from_taps(pixels, 1, _layout(grid.nside), Layout(*pixels.shape[1:], tiles=FACES))
+    _, height, width = pixels.shape
+    return Stencil.from_taps(pixels, 1, _layout(grid.nside), Layout(height, width, tiles=FACES))
 
 
 @planned

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from spherize.errors import InputError
+from spherize.errors import NoSphericalForm
 from spherize.grids.healpix import FACES
 from spherize.nn.calls import map_tensors
 from spherize.nn.face_layout import (
@@ -29,7 +28,8 @@ from spherize.nn.face_layout import (
     not_nested,
 )
 from spherize.nn.pads import Pads, recorded_pads
-from spherize.nn.surface import Resize, Surface, Tiles
+from spherize.nn.surface import Resize, Surface
+from spherize.nn.tiles import Tiles
 from spherize.nn.window import Axis, Size, Window, pair
 
 # A CPU convolution works along a row, and is up to 7 times slower on rows as short as this many pixels
@@ -93,9 +93,6 @@ class Faces(Surface):
             window = Window.of(min(_checked(window)[0].kernel, x.shape[3]), None, 0, 1)
         return self.tiles(x, window)
 
-    def join(self, images: Tensor, like: Tensor) -> Tensor:
-        return images if len(images) == len(like) else _Retile.apply(images, len(like))
-
     def transposed(
         self, x: Tensor, window: Window, planar: tuple[int, int]
     ) -> tuple[Window, tuple[int, int]]:
@@ -107,7 +104,7 @@ class Faces(Surface):
             return resize.planar(x)
         n, (height, side) = faces_grid(x).nside, resize.output_size(x)
         if height not in (side, FACES * side) or side.bit_count() != 1:
-            raise InputError(
+            raise NoSphericalForm(
                 f"cannot resize HEALPix faces of side {n} to {(height, side)}; scale by a power of 2"
             )
         if not resize.blends or side == n:
@@ -115,10 +112,8 @@ class Faces(Surface):
         margin = max(n // side, 1) * (2 if resize.mode == "bicubic" else 1)
         tiles, trim = self.surround(x, margin, margin), margin * side // n
         blended, cover = (
-            self.join(
-                resize.to(images, side + 2 * trim, side + 2 * trim)[:, :, trim:-trim, trim:-trim], like
-            )
-            for images, like in ((tiles.images, x), (tiles.cover(), x[:1]))
+            tiles.join(resize.to(images, side + 2 * trim, side + 2 * trim)[:, :, trim:-trim, trim:-trim])
+            for images in (tiles.images, tiles.cover())
         )
         return blended / cover
 
@@ -128,32 +123,15 @@ class Faces(Surface):
         pooled = pool(input, output_size, *args, **kwargs)
         bins = tree_leaves(pooled)[0]
         if bins.shape[-2:] != (1, 1) and not is_faces(bins):
-            raise InputError(
+            raise NoSphericalForm(
                 f"adaptive pooling to {output_size} has no meaning on HEALPix, where it pools to 1"
             )
         return pooled
 
 
-class _Retile(torch.autograd.Function):
-    """Cut or stack images along their rows, to get `count` of them.
-
-    Autograd is not told that this is a view: an in-place activation on a view costs two more copies in
-    the backward pass, and nothing else holds the input.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, images: Tensor, count: int) -> Tensor:
-        ctx.count, channels, _, width = images.shape
-        return images.permute(0, 2, 3, 1).reshape(count, -1, width, channels).permute(0, 3, 1, 2).detach()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _Retile.apply(gradient, ctx.count), None
-
-
 def _checked(window: Window) -> tuple[Axis, Axis]:
     if window.rows.stride != window.columns.stride or window.rows.stride.bit_count() != 1:
-        raise InputError(
+        raise NoSphericalForm(
             f"stride {window.stride} has no meaning on HEALPix, where a stride of 2^j goes down j levels"
         )
     return window.rows, window.columns

@@ -13,27 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spherize.errors import InputError
+from spherize.nn.tiles import Tiles
 from spherize.nn.window import Size, Window, pair, shape_of
-from spherize.stencil import Stencil
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class Tiles(NamedTuple):
-    """A map cut into planar images (batch · tiles, C, h, w), on which a planar window is right."""
-
-    images: Tensor
-    window: Window  # its padding is what is left for the planar operation to add
-    gapped_halo: Stencil | None = None  # what made the images, where some of its places read nothing
-
-    @property
-    def padding(self) -> tuple[int, int]:
-        return self.window.rows.before, self.window.columns.before
-
-    def cover(self) -> Tensor:
-        """One map's tiles, as 1 where the halo has a pixel to read and 0 in its gaps."""
-        assert self.gapped_halo is not None
-        return self.gapped_halo(self.images.new_ones(1, 1, *self.gapped_halo.source[:2]))
 
 
 def batched(method: Method) -> Method:
@@ -67,10 +50,6 @@ class Surface(ABC):
     @abstractmethod
     def tiles(self, x: Tensor, window: Window) -> Tiles:
         """Surround `x` with what `window` reads."""
-
-    @abstractmethod
-    def join(self, images: Tensor, like: Tensor) -> Tensor:
-        """The map whose tiles are `images`, for as many maps as `like` holds."""
 
     @abstractmethod
     def transposed(
@@ -117,7 +96,7 @@ class Surface(ABC):
         images = F.conv2d(
             tiles.images, weight, bias, tiles.window.stride, tiles.padding, window.dilation, groups
         )
-        return self.join(images, x)
+        return tiles.join(images)
 
     @batched
     def max_pool2d(
@@ -134,7 +113,7 @@ class Surface(ABC):
         x, window = self.absorb_pads(input, Window.of(kernel_size, stride, padding, dilation, ceil_mode))
         tiles = self.pool_tiles(x, window)
         images = tiles.images
-        if tiles.gapped_halo:
+        if tiles.cut_by:
             images = images.add_(tiles.cover().log().repeat(len(x), 1, 1, 1))  # −∞ in the gaps
         options = (
             tiles.window.kernel,
@@ -144,12 +123,12 @@ class Surface(ABC):
             tiles.window.ceil_mode,
         )
         if not return_indices:
-            return self.join(F.max_pool2d(images, *options), x)
+            return tiles.join(F.max_pool2d(images, *options))
         values, places = F.max_pool2d(images, *options, return_indices=True)
         pixels = torch.arange(x.shape[2] * x.shape[3], dtype=torch.float64).view(1, 1, *x.shape[2:])
         sources = self.pool_tiles(pixels, window).images.long().to(x.device).repeat(len(x), 1, 1, 1)
         indices = sources.flatten(1).gather(1, places.flatten(1)).view(places.shape)
-        return self.join(values, x), self.join(indices, x)
+        return tiles.join(values), tiles.join(indices)
 
     @batched
     def avg_pool2d(
@@ -172,10 +151,10 @@ class Surface(ABC):
             tiles.window.ceil_mode,
             count_include_pad,
         )
-        means = self.join(F.avg_pool2d(tiles.images, *options, divisor_override), x)
-        if not tiles.gapped_halo or count_include_pad or divisor_override:
+        means = tiles.join(F.avg_pool2d(tiles.images, *options, divisor_override))
+        if not tiles.cut_by or count_include_pad or divisor_override:
             return means
-        return means / self.join(F.avg_pool2d(tiles.cover(), *options), x[:1])
+        return means / tiles.join(F.avg_pool2d(tiles.cover(), *options))
 
     @batched
     def conv_transpose2d(
@@ -201,10 +180,12 @@ class Surface(ABC):
             return F.conv_transpose2d(input, weight, bias, stride, 0, 0, groups, dilation)  # none overlap
         # The inputs past each edge whose outputs can fall inside it.
         margins = [-(-max(axis.span - 1, axis.before, 1) // axis.stride) for axis in (rows, columns)]
-        images = self.surround(input, *margins).images
-        full = F.conv_transpose2d(images, weight, bias, window.stride, 0, extra, groups, window.dilation)
+        tiles = self.surround(input, *margins)
+        full = F.conv_transpose2d(
+            tiles.images, weight, bias, window.stride, 0, extra, groups, window.dilation
+        )
         top, left = margins[0] * rows.stride + rows.before, margins[1] * columns.stride + columns.before
-        return self.join(full[:, :, top : top + height, left : left + width], input)
+        return tiles.join(full[:, :, top : top + height, left : left + width])
 
     def surround(self, x: Tensor, rows: int, columns: int) -> Tiles:
         """Tiles with a halo of `rows` above and below, and `columns` on each side."""

@@ -1,0 +1,49 @@
+"""A map cut into planar images, on which a planar window is right."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from spherize.nn.window import Window
+from spherize.stencil import Stencil
+
+
+class Tiles(NamedTuple):
+    images: Tensor  # (batch · tiles, C, h, w)
+    window: Window  # its padding is what is left for the planar operation to add
+    cut_by: Stencil | None = None  # where a map became several images, whose halos can have gaps
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        return self.window.rows.before, self.window.columns.before
+
+    def cover(self) -> Tensor:
+        """One map's images, as 1 where there is a pixel to read and 0 in the gaps."""
+        assert self.cut_by is not None
+        return self.cut_by(self.images.new_ones(1, 1, *self.cut_by.source[:2]))
+
+    def join(self, results: Tensor) -> Tensor:
+        """Maps again, from what a planar operation made of the images."""
+        if self.cut_by is None:
+            return results
+        tiles = self.cut_by.target.tiles
+        return _Retile.apply(results, len(results) // tiles, results.shape[2] * tiles)
+
+
+class _Retile(torch.autograd.Function):
+    """Cut or stack images along their rows.
+
+    Autograd is not told that this is a view: an in-place activation on a view costs two more copies in
+    the backward pass, and nothing else holds the input.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, count: int, height: int) -> Tensor:
+        ctx.count, channels, ctx.height, width = images.shape
+        rows = images.permute(0, 2, 3, 1).reshape(count, height, width, channels)
+        return rows.permute(0, 3, 1, 2).detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _Retile.apply(gradient, ctx.count, ctx.height), None, None
