@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spherize.errors import NoSphericalForm
+from spherize.nn import dense
 from spherize.nn.pads import pad
 from spherize.nn.surface import Surface
 from spherize.nn.window import Size
@@ -30,7 +31,7 @@ _ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_
 @cache
 def rules_for(surface: Surface | None) -> Rules:
     """The functions to replace. With no surface, a layer stays planar."""
-    rules: Rules = {Tensor.view: _view}
+    rules: Rules = {Tensor.view: _view, F.conv2d: dense.conv2d}
     if surface is None:
         return rules
     return (

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from spherize.errors import NoSphericalForm
 from spherize.grids.healpix import FACES
+from spherize.nn import dense
 from spherize.nn.calls import map_tensors
 from spherize.nn.face_layout import (
     deinterleave,
@@ -83,7 +83,7 @@ class Faces(Surface):
                 image = interleaved_halo(faces_grid(x), rows, columns)(x)
                 apart = FACES * (columns.dilation if columns.stride == 1 else side)
                 return deinterleave(side)(
-                    F.conv2d(image, weight, bias, (rows.stride, 1), 0, (rows.dilation, apart), groups)
+                    dense.conv2d(image, weight, bias, (rows.stride, 1), 0, (rows.dilation, apart), groups)
                 )
         return super().convolve(x, weight, bias, window, groups)
 

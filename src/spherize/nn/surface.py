@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spherize.errors import InputError
+from spherize.nn import dense
 from spherize.nn.tiles import Tiles
 from spherize.nn.window import Size, Window, pair, shape_of
 
@@ -93,7 +94,7 @@ class Surface(ABC):
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
     ) -> Tensor:
         tiles = self.tiles(x, window)
-        images = F.conv2d(
+        images = dense.conv2d(
             tiles.images, weight, bias, tiles.window.stride, tiles.padding, window.dilation, groups
         )
         return tiles.join(images)

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from spherize.grids.equirect import row_colatitudes
 from spherize.grids.grid import Floats, Integers
+from spherize.nn import dense
 from spherize.nn.window import Axis, Window
 from spherize.stencil import Layout, Stencil, planned
 
@@ -106,7 +107,7 @@ def _multiply_then_blend(weight: Tensor, bias: Tensor | None, groups: int, taps:
             )
         x = x.contiguous(memory_format=torch.channels_last)
         vertical = (rows.stride, 1), (rows.before, 0), (rows.dilation, 1)
-        return _blend(taps)(F.conv2d(x, stacked, bias, *vertical, groups * copies))
+        return _blend(taps)(dense.conv2d(x, stacked, bias, *vertical, groups * copies))
 
     return layer
 
