@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from spherize.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
-    from spherize import nn
-    from spherize.conversion import convert
+    from spherize import nn, testing
+    from spherize.conversion import convert, describe
     from spherize.grids import Equirect, Healpix
     from spherize.io import read_mesh
     from spherize.meshes import Mesh, project
@@ -26,10 +26,12 @@ __all__ = [
     "Mesh",
     "convert",
     "create_model",
+    "describe",
     "load",
     "nn",
     "project",
     "read_mesh",
+    "testing",
 ]
 
 _HOMES = {
@@ -38,6 +40,7 @@ _HOMES = {
     "Mesh": "meshes",
     "convert": "conversion",
     "create_model": "models",
+    "describe": "conversion",
     "load": "training.saved",
     "project": "meshes",
     "read_mesh": "io",
@@ -45,8 +48,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "nn":
-        return import_module("spherize.nn")
+    if name in ("nn", "testing"):
+        return import_module(f"spherize.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'spherize' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"spherize.{_HOMES[name]}"), name)

@@ -183,7 +183,7 @@ def test_an_activation_in_place_gets_the_right_gradient():
     [
         ((1, 3, 100), r"got \(1, 3, 100\).*sz.Healpix"),
         ((1, 3, 32, 64), r"got \(1, 3, 32, 64\).*swhdc"),
-        ((3, 48), r"\(3, 48\)"),
+        ((3, 50), r"\(3, 50\)"),
     ],
 )
 def test_other_shapes_get_the_way_out(shape, message):

@@ -6,16 +6,36 @@ Changing a module's class, and not its `forward` attribute, keeps copying and `D
 import inspect
 from collections.abc import Callable
 from functools import cache, wraps
+from types import MethodType
 from typing import Any, NoReturn
 
 from torch import nn
+from torch.nn.utils import parametrize
 
 from spherize.conversion.mode import run_at
+from spherize.conversion.site import SITE, Site, site_of
 from spherize.errors import InputError
-from spherize.nn.calls import uncompiled
 
-SITE = "_spherize_site"
 _PLANAR = "_spherize_planar_class"
+
+
+def place(module: nn.Module, site: Site) -> None:
+    """Make the methods of `module` run under `site`'s rules."""
+    vars(module)[SITE] = site
+    if parametrize.is_parametrized(module):
+        # Its class is its own, and removing the last parametrization puts it back in the base class.
+        own = type(module)
+        module.__class__ = type(own.__name__, (spherical_class(own.__bases__[0]),), dict(vars(own)))
+    else:
+        module.__class__ = spherical_class(module.__class__)
+    patched = vars(module).get("forward")
+    if isinstance(patched, MethodType) and patched.__self__ is module:
+        module.forward = MethodType(_on_sphere(patched.__func__), module)
+    elif patched is not None:
+        raise InputError(
+            f"the `forward` of {site.name or 'the model'!r} was replaced by something that is not its "
+            "method, and a copy would still run the original; convert the model before patching it"
+        )
 
 
 @cache
@@ -29,9 +49,8 @@ def spherical_class(planar: Any) -> type[nn.Module]:
         if name == "forward" or not (name.startswith("__") or hasattr(nn.Module, name))
         if inspect.isfunction(method := inspect.getattr_static(planar, name, None))
     }
-    if becomes := getattr(
-        planar, "cls_to_become", None
-    ):  # a lazy layer changes its class at its first call
+    # A lazy layer changes its class at its first call.
+    if becomes := getattr(planar, "cls_to_become", None):
         members["cls_to_become"] = spherical_class(becomes)
     members |= {
         _PLANAR: planar,
@@ -44,14 +63,15 @@ def spherical_class(planar: Any) -> type[nn.Module]:
 
 
 def _on_sphere(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
     def call(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        site = vars(self).get(SITE)
+        site = site_of(self)
         if site is None:  # made by its class, as a slice of a Sequential is; its layers have their own
             return method(self, *args, **kwargs)
-        return uncompiled(run_at)(site, method, (self, *args), kwargs)
+        return run_at(site, method, self, args, kwargs)
 
-    return call
+    # The compiler counts recompilations by code object.
+    call.__code__ = call.__code__.replace(co_name=method.__qualname__)
+    return wraps(method)(call)
 
 
 def _reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:
@@ -66,5 +86,5 @@ def empty_module(planar: Any) -> nn.Module:
 
 def _refuse_script(module: nn.Module) -> NoReturn:
     raise InputError(
-        "torch.jit.script would compile the planar layers of a converted model; call it directly"
+        "torch.jit.script would compile the planar layers of a converted model; use torch.export"
     )

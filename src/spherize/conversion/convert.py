@@ -2,28 +2,33 @@
 
 import copy
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 import torch
 from torch import nn
 
-from spherize.conversion.classes import SITE, spherical_class
-from spherize.conversion.mode import Site
+from spherize.conversion.classes import place
+from spherize.conversion.site import Site, site_of
 from spherize.errors import InputError
 from spherize.nn.cylinder import Cylinder
 from spherize.nn.faces import Faces
 from spherize.nn.surface import Surface
+from spherize.nn.tangent import Tangent
 
 Model = TypeVar("Model", bound=nn.Module)
 
 METHODS: dict[str, Callable[[int], Surface]] = {
     "swhdc": Cylinder,
+    "tangent": lambda max_dilation: Tangent(),
     "wrap": lambda max_dilation: Cylinder(1),
     "healpix": lambda max_dilation: Faces(),
 }
 
 # The rest of torch.nn calls no spatial function, so it needs no class of its own.
 _SPATIAL_LAYERS = (
+    nn.Sequential,  # it carries a pad to its window
+    nn.Conv3d,
     nn.Conv2d,
     nn.ConvTranspose2d,
     nn.MaxPool2d,
@@ -47,9 +52,9 @@ def convert(
 ) -> Model:
     """A spherical copy of `model`, with the same `state_dict`, attributes and methods.
 
-    For equirect maps (B, C, H, W), `method` is "swhdc", with the paper's N as `max_dilation`, or "wrap",
-    which only closes the seam. For NESTED HEALPix maps (B, C, 12·4^level), it is "healpix".
-    The submodules named in `exclude` stay planar.
+    For equirect maps (B, C, H, W), `method` is "swhdc", with the paper's N as `max_dilation`;
+    "tangent", which is SphereNet's sampling; or "wrap", which only closes the seam. For NESTED HEALPix maps
+    (B, C, 12·4^level), it is "healpix". The submodules and position tables named in `exclude` stay planar.
 
     >>> net = convert(nn.Conv2d(3, 8, 3, padding=1))
     >>> net(torch.ones(1, 3, 16, 32)).shape, list(net.state_dict())
@@ -60,29 +65,53 @@ def convert(
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
     surface = METHODS[method](max_dilation)
-    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+    if any(map(_is_compiled, model.modules())):
         raise InputError(
-            "a scripted or traced module cannot be converted; convert the model it was made from"
+            "a scripted, traced, exported or compiled module cannot be converted; "
+            "convert the model that it was made from"
         )
 
-    converted = copy.deepcopy(model)
-    planar = _excluded(converted, [exclude] if isinstance(exclude, str) else exclude)
+    converted = _copy(model)
+    planar, tables = _excluded(converted, [exclude] if isinstance(exclude, str) else exclude)
     for name, module in converted.named_modules():
-        is_custom = not type(module).__module__.startswith("torch.nn.")
-        if module is converted or is_custom or isinstance(module, _SPATIAL_LAYERS):
-            module.__class__ = spherical_class(module.__class__)
-            vars(module)[SITE] = Site(name, None if id(module) in planar else surface)
+        is_custom = not type(module).__module__.startswith("torch.nn.") or "forward" in vars(module)
+        own = tuple(key for owner, key in tables if owner is module)
+        if not name or is_custom or own or isinstance(module, _SPATIAL_LAYERS) or site_of(module):
+            place(module, Site(name, None if id(module) in planar else surface, own))
     return converted
 
 
-def _excluded(model: nn.Module, names: Iterable[str]) -> set[int]:
-    modules = dict(model.named_modules(remove_duplicate=False))
-    excluded: set[int] = set()
+def _is_compiled(module: nn.Module) -> bool:
+    is_graph = isinstance(module, torch.fx.GraphModule) and any(
+        isinstance(node.target, torch._ops.OperatorBase) for node in module.graph.nodes
+    )
+    return is_graph or isinstance(module, torch.jit.ScriptModule) or "_orig_mod" in module._modules
+
+
+def _copy(model: Model) -> Model:
+    # Hooks such as `weight_norm` and pruning leave a computed weight behind, which `deepcopy` refuses.
+    attributes = (x for module in model.modules() for x in vars(module).values())
+    computed = [x for x in attributes if isinstance(x, torch.Tensor) and not x.is_leaf]
+    return copy.deepcopy(model, {id(x): x.detach().clone() for x in computed})
+
+
+def _excluded(model: nn.Module, names: Iterable[str]) -> tuple[set[int], list[tuple[nn.Module, str]]]:
+    """The ids of the modules that stay planar, and the owners and names of the tables that do."""
+    modules: set[int] = set()
+    tables = []
     for name in names:
-        if name not in modules:
+        try:
+            member = attrgetter(name)(model) if name else model
+        except AttributeError:
+            member = None
+        if isinstance(member, nn.Module):
+            modules.update(map(id, member.modules()))
+        elif isinstance(member, torch.Tensor):
+            owner, _, key = name.rpartition(".")
+            tables.append((model.get_submodule(owner), key))
+        else:
             children = ", ".join(dict(model.named_children())) or "none"
             raise InputError(
-                f"cannot exclude {name!r}: the model has no such submodule (it has {children})"
+                f"cannot exclude {name!r}: the model has no such submodule or tensor (it has {children})"
             )
-        excluded.update(map(id, modules[name].modules()))
-    return excluded
+    return modules, tuple(tables)

@@ -1,96 +1,109 @@
-"""Replacing spatial functions while a converted module runs, however it calls them."""
+"""Replacing spatial functions while a converted module runs, however it calls them.
 
-import threading
+`torch.compile` traces all of this, so it keeps no state but PyTorch's own stack of modes.
+"""
+
 import traceback
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils.checkpoint import CheckpointFunction
+from torch import Tensor, nn
+from torch._ops import HigherOrderOperator
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
+from torch.utils import checkpoint
 
-from spherize.conversion.rules import rules_for
-from spherize.errors import InputError, NoSphericalForm
-from spherize.nn.pads import carry_pads
+from spherize.conversion.blame import blamed
+from spherize.conversion.inspection import inspect_untraced, inspected
+from spherize.conversion.rules import WINDOWS, run_on
+from spherize.conversion.site import Site
+from spherize.errors import InputError
 from spherize.nn.surface import Surface
 
 
-class Site(NamedTuple):
-    """A module's place in a converted model. It has no surface where it was excluded."""
-
-    name: str
-    surface: Surface | None
-
-
-class _Thread(threading.local):
-    mode: "_Spherical | None" = None
-
-
-_thread = _Thread()
-
-
 class _Spherical(TorchFunctionMode):
-    def __init__(self, site: Site) -> None:
-        self.site, self.began_with_gradients = site, torch.is_grad_enabled()
+    def __init__(self, surface: Surface | None) -> None:
+        self.surface, self.began_recording = surface, _recording()
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        # PyTorch turns the mode off in here. A module that runs meanwhile, as in a checkpoint that a
-        # call of `autograd.grad` recomputes, has to turn on its own.
-        _thread.mode = None
-        try:
-            rule = rules_for(self.site.surface).get(func)
-            if rule is None:
-                return carry_pads(args, func(*args, **kwargs or {}))
-            if self.began_with_gradients and not torch.is_grad_enabled() and func is not torch.Tensor.view:
-                _refuse_bare_checkpoint()
-            return rule(*args, **kwargs or {})
-        except InputError as error:
-            if not self.site.name:
-                raise
-            message = f"in layer {self.site.name!r}: {error}"
-            if isinstance(error, NoSphericalForm):
-                message += f"; to keep it planar, pass exclude=[{self.site.name!r}] to sz.convert"
-            raise InputError(message) from None
-        finally:
-            _thread.mode = self
+        if func in WINDOWS and self.surface is not None and _recording() != self.began_recording:
+            _refuse_bare_checkpoint()
+        if isinstance(func, HigherOrderOperator):  # a compiled checkpoint, whose body would miss the mode
+            args = [self._around(body) if callable(body) else body for body in args]
+        return run_on(self.surface, func, args, kwargs or {})
+
+    def _around(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return body(*args, **kwargs)
+
+        return call
+
+
+def _recording() -> Any:
+    """How autograd records operations. A checkpoint of either kind changes that."""
+    if is_dynamo_compiling():  # the compiler recomputes from its own graph
+        return None
+    return torch.is_grad_enabled(), torch._C._autograd._top_saved_tensors_default_hooks(False)
 
 
 def _refuse_bare_checkpoint() -> None:
-    """A reentrant checkpoint runs again in the backward pass, where only a module turns the mode on."""
+    """A checkpoint runs again in the backward pass, where only a module turns the mode on."""
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code is run_at.__code__:
             return
-        if frame.f_code is CheckpointFunction.forward.__code__:
+        if frame.f_code.co_filename == checkpoint.__file__:
             raise InputError(
                 "a checkpointed function would be recomputed planar; checkpoint a method instead"
             )
 
 
-def run_at(site: Site, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Call `method` under `site`'s rules."""
-    mode = _thread.mode
-    if mode is None:
-        return _run_outermost(site, method, args, kwargs)
-    outer, mode.site = mode.site, site
+def run_at(site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+    """Call a method of `module` under `site`'s rules."""
+    modes = [mode for mode in _get_current_function_mode_stack() if isinstance(mode, _Spherical)]
+    if not modes:
+        return _run_outermost(site, method, module, args, kwargs)
+    mode, outer = modes[-1], modes[-1].surface
+    if outer == site.surface:
+        return method(module, *args, **kwargs)
+    mode.surface = site.surface
     try:
-        if site.surface and not site.name and outer.surface != site.surface:  # a model within another
-            return site.surface.call(method, args, kwargs)
-        return method(*args, **kwargs)
+        return _with_users_maps(site, lambda *a, **k: method(module, *a, **k), args, kwargs)
     finally:
-        mode.site = outer
+        mode.surface = outer
 
 
-def _run_outermost(site: Site, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def _run_outermost(site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+    if is_dynamo_compiling():
+        from spherize.nn.compiling import example_shape
+
+        if not kwargs and all([isinstance(x, Tensor) for x in args]):
+            inspect_untraced(module, method.__name__, [(*example_shape(x), x.dtype, x.device) for x in args])
+
     def run(*args: Any, **kwargs: Any) -> Any:
-        _thread.mode = mode = _Spherical(site)
-        try:
-            with mode:
-                return method(*args, **kwargs)
-        finally:
-            _thread.mode = None
+        mode = _Spherical(site.surface)
+        with mode:
+            if is_dynamo_compiling():
+                return method(module, *args, **kwargs)
+            with blamed(module, site.name), inspected(module, method.__name__, lambda: mode.surface):
+                return method(module, *args, **kwargs)
 
-    if site.surface is None or site.name:  # only the root meets users' maps
-        return run(*args, **kwargs)
-    return site.surface.call(run, args, kwargs)
+    if site.surface is not None and not site.name and method.__name__ == "forward":
+        if args and site.surface.needs_batch(args[0]) and _begins_with_maps(module):
+            return site.surface.call_on_one(run, args, kwargs)
+    return _with_users_maps(site, run, args, kwargs)
+
+
+def _begins_with_maps(model: nn.Module) -> bool:
+    """Whether an input (C, pixels) is one map, where a generator would take it as a batch of codes."""
+    return next((weight.dim() for weight in model.parameters() if weight.dim() > 1), 4) == 4
+
+
+def _with_users_maps(site: Site, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Only the root of a converted model meets maps as users hold them."""
+    if site.surface is None or site.name:
+        return function(*args, **kwargs)
+    return site.surface.call(function, args, kwargs)

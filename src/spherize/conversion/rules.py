@@ -1,7 +1,6 @@
 """What each of PyTorch's spatial functions becomes on a surface."""
 
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any, NoReturn
 
 import torch
@@ -10,46 +9,40 @@ from torch import Tensor
 
 from spherize.errors import NoSphericalForm
 from spherize.nn import dense
-from spherize.nn.pads import pad
+from spherize.nn.pads import NO_PADS, Pads, carry_pads, record_pads, recorded_pads
 from spherize.nn.surface import Surface
 from spherize.nn.window import Size
 
-Rules = dict[Callable[..., Any], Callable[..., Any]]
+Function = Callable[..., Any]
 
-# These read neighbours as on the plane and have no rule, so running them would be silently wrong.
-_PLANAR_ONLY = (
-    F.unfold,
-    F.fold,
-    F.grid_sample,
-    F.fractional_max_pool2d,
-    F.fractional_max_pool2d_with_indices,
-    torch.convolution,
-)
-_ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
+# Each becomes the surface's method of this name.
+WINDOWS: dict[Function, str] = {
+    F.conv2d: "conv2d",
+    F.conv_transpose2d: "conv_transpose2d",
+    F.max_pool2d: "max_pool2d",
+    torch.max_pool2d: "max_pool2d",
+    F.max_pool2d_with_indices: "max_pool2d_with_indices",
+    F.avg_pool2d: "avg_pool2d",
+    F.lp_pool2d: "lp_pool2d",
+    F.interpolate: "interpolate",
+    F.upsample: "interpolate",
+    F.upsample_nearest: "interpolate",
+}
+ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
 
 
-@cache
-def rules_for(surface: Surface | None) -> Rules:
-    """The functions to replace. With no surface, a layer stays planar."""
-    rules: Rules = {Tensor.view: _view, F.conv2d: dense.conv2d}
+def run_on(surface: Surface | None, function: Function, args: Any, kwargs: Any) -> Any:
+    """Call `function` as it acts on `surface`, or on the plane if there is none."""
+    if function is Tensor.view:
+        return _view(*args, **kwargs)
     if surface is None:
-        return rules
-    return (
-        rules
-        | {function: partial(_refuse, function.__name__) for function in _PLANAR_ONLY}
-        | {pool: partial(surface.adaptive_pool, pool) for pool in _ADAPTIVE_POOLS}
-        | {
-            F.pad: pad,
-            F.conv2d: surface.conv2d,
-            F.conv_transpose2d: surface.conv_transpose2d,
-            F.max_pool2d: surface.max_pool2d,
-            torch.max_pool2d: surface.max_pool2d,
-            F.max_pool2d_with_indices: partial(_max_pool2d_with_indices, surface),
-            F.avg_pool2d: surface.avg_pool2d,
-            F.lp_pool2d: partial(_lp_pool2d, surface),
-            F.interpolate: surface.interpolate,
-        }
-    )
+        if function is F.conv2d:
+            return dense.conv2d(*args, **kwargs)
+    elif function in WINDOWS:
+        return getattr(surface, WINDOWS[function])(*args, **kwargs)
+    elif function in _RULES:
+        return _RULES[function](surface, function, *args, **kwargs)
+    return carry_pads(args, function(*args, **kwargs))
 
 
 def _view(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -59,22 +52,77 @@ def _view(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return x.reshape(*args, *kwargs.values())
 
 
-def _max_pool2d_with_indices(surface: Surface, *args: Any, **kwargs: Any) -> Any:
-    kwargs["return_indices"] = True
-    return surface.max_pool2d(*args, **kwargs)
-
-
-def _lp_pool2d(
+def _pad(
     surface: Surface,
+    function: Function,
     input: Tensor,
-    norm_type: float,
-    kernel_size: Size,
-    stride: Size | None = None,
-    ceil_mode: bool = False,
+    pad: list[int],
+    mode: str = "constant",
+    value: float | None = None,
 ) -> Tensor:
-    sums = surface.avg_pool2d(input.pow(norm_type), kernel_size, stride, 0, ceil_mode, divisor_override=1)
-    return (sums.sign() * sums.abs().relu()).pow(1 / norm_type)  # the gradient at 0 is then 0
+    pads = Pads(*pad[:4])
+    if input.dim() == 4 and mode in ("circular", "reflect") and max(pads[:2]) >= input.shape[3]:
+        # PyTorch refuses to go around more than once. The window replaces these columns anyway.
+        planar = F.pad(F.pad(input, [0, 0, *pad[2:]], mode), pad[:2])
+    else:
+        planar = F.pad(input, pad, mode, value)
+    return _repadded(surface, input, pads, planar) if not any(pad[4:]) or min(pads) >= 0 else planar
 
 
-def _refuse(name: str, *args: Any, **kwargs: Any) -> NoReturn:
-    raise NoSphericalForm(f"`{name}` has no spherical form")
+def _slice(surface: Surface, function: Function, x: Tensor, index: Any) -> Tensor:
+    """A slice of a padded map crops its padding."""
+    cuts = index if isinstance(index, tuple) else (index,)
+    if recorded_pads(x) == NO_PADS or not all([isinstance(cut, slice) or cut is ... for cut in cuts]):
+        return x[index]
+    gap = cuts.index(...) if ... in cuts else len(cuts)
+    first, last = cuts[:gap], cuts[gap + 1 :]
+    *leading, rows, columns = *first, *[slice(None)] * (x.dim() - len(first) - len(last)), *last
+    height, width = x.shape[-2:]
+    (top, bottom, down), (left, right, across) = rows.indices(height), columns.indices(width)
+    whole = carry_pads((x,), x[tuple(leading)])
+    crop = Pads(-left, right - width, -top, bottom - height)
+    result = _repadded(surface, whole, crop, whole[..., top:bottom, left:right])
+    return result if down == across == 1 else result[..., ::down, ::across]
+
+
+def _repadded(surface: Surface, x: Tensor, pads: Pads, planar: Tensor) -> Tensor:
+    """What padding or cropping `x` gives, which on the plane is `planar`."""
+    total = pads.plus(recorded_pads(x))
+    if min(total) >= 0:
+        return record_pads(planar, total)
+    return surface.shift(x, tuple(pads)) if total.is_shift and x.dim() == 4 else planar
+
+
+def _adaptive_pool(
+    surface: Surface, function: Function, input: Tensor, output_size: Size, *args: Any, **kwargs: Any
+) -> Any:
+    pooled = function(input, output_size, *args, **kwargs)
+    surface.check_bins(pooled[0] if isinstance(pooled, tuple) else pooled)
+    return pooled
+
+
+def _upsample_bilinear(surface: Surface, function: Function, *args: Any, **kwargs: Any) -> Tensor:
+    return surface.interpolate(*args, **kwargs | {"mode": "bilinear", "align_corners": True})
+
+
+def _refuse(surface: Surface, function: Function, *args: Any, **kwargs: Any) -> NoReturn:
+    raise NoSphericalForm(f"`{function.__name__}` has no spherical form")
+
+
+# These read neighbours as on the plane, so running them would be silently wrong.
+_PLANAR_ONLY = (
+    F.unfold,
+    F.fold,
+    F.grid_sample,
+    torch.grid_sampler,
+    F.fractional_max_pool2d,
+    F.fractional_max_pool2d_with_indices,
+    torch.convolution,
+)
+_RULES: dict[Function, Function] = {
+    F.pad: _pad,
+    F.upsample_bilinear: _upsample_bilinear,
+    Tensor.__getitem__: _slice,
+    **dict.fromkeys(ADAPTIVE_POOLS, _adaptive_pool),
+    **dict.fromkeys(_PLANAR_ONLY, _refuse),
+}

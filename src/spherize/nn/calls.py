@@ -1,11 +1,10 @@
-"""What surrounds a call of a spherical layer or model: its tensors, and the compiler."""
+"""The tensors in a call of a spherical layer or model."""
 
 import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
@@ -33,8 +32,3 @@ def _map_leaf(function: Callable[[Tensor], Tensor], leaf: Any) -> Any:
         leaf = copy.copy(leaf)
         vars(leaf).update(fields)
     return leaf
-
-
-def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep `torch.compile` out of `function`: it cannot trace a plan, and misses `F.pad`."""
-    return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function

@@ -17,7 +17,7 @@ from spherize.nn.pads import recorded_pads
 from spherize.nn.surface import Resize, Surface
 from spherize.nn.swhdc import Taps, swhdc
 from spherize.nn.tiles import Tiles
-from spherize.nn.window import Window, shape_of
+from spherize.nn.window import Window, shape_of, size_of
 from spherize.stencil import Layout, Stencil, planned
 
 
@@ -34,7 +34,7 @@ class Cylinder(Surface):
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         # Layers work in channels-last memory, but a caller who never asked for it may `view` the result.
         result = function(*args, **kwargs)
-        if any(map(is_channels_last, tree_leaves((args, kwargs)))):
+        if any([is_channels_last(x) for x in tree_leaves((args, kwargs))]):
             return result
         return map_tensors(lambda y: y.contiguous() if y.dim() in (3, 4) else y, result)
 
@@ -44,10 +44,7 @@ class Cylinder(Surface):
         return x[None]
 
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-        left, right, _, _ = recorded_pads(x)
-        if left or right:
-            x = x[..., left : x.shape[3] - right]
-            window = window._replace(columns=window.columns.padded(left, right))
+        x, window = recorded_pads(x)._replace(top=0, bottom=0).move(x, window)
         rows = window.rows
         if rows.after > rows.before:  # "same" with an even kernel, which no planar call can be told
             x = F.pad(x, (0, 0, 0, rows.after - rows.before))
@@ -57,21 +54,21 @@ class Cylinder(Surface):
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
     ) -> Tensor:
-        if window.rows.planar_outputs(x.shape[2]) < 1:
-            raise InputError(
-                f"a kernel that spans {window.rows.span} rows does not fit a map {shape_of(x)}; "
-                "give the network a taller input"
-            )
-        kernel = window.columns.kernel
-        if self.max_dilation == 1 or kernel == 1 or kernel % 2 == 0:
+        if not self._dilates(window.columns.kernel):
             return super().convolve(x, weight, bias, window, groups)
-        taps = Taps(x.shape[2], x.shape[3], window, self.max_dilation, _output_width(x, window))
+        taps = Taps(*size_of(x), window, self.max_dilation, output_size(x, window)[1])
         return swhdc(x, weight, bias, groups, taps)
 
+    def treatment(self, kernel: tuple[int, int] | None) -> str:
+        return f"swhdc, N = {self.max_dilation}" if kernel and self._dilates(kernel[1]) else "wrap"
+
+    def _dilates(self, kernel_width: int) -> bool:
+        return self.max_dilation > 1 and kernel_width > 1 and kernel_width % 2 == 1
+
     def tiles(self, x: Tensor, window: Window) -> Tiles:
-        height, width = x.shape[2:]
+        height, width = size_of(x)
         columns = window.columns
-        reach = columns.reach(_output_width(x, window))
+        reach = columns.reach(output_size(x, window)[1])
         if columns.before or columns.after or reach > width:
             x = _wrap(height, width, columns.before, reach)(x)
         return Tiles(x, window._replace(columns=columns._replace(before=0, after=0)))
@@ -98,10 +95,16 @@ class Cylinder(Surface):
         return resize.to(self.surround(x, 0, margin).images, height, width + 2 * trim)[..., trim:-trim]
 
 
-def _output_width(x: Tensor, window: Window) -> int:
-    """The planar width, unless that would leave part of the circle out."""
-    columns, width = window.columns, x.shape[3]
-    return max(columns.planar_outputs(width, window.ceil_mode), -(-width // columns.stride))
+def output_size(x: Tensor, window: Window) -> tuple[int, int]:
+    """The planar size, unless that would leave part of the circle out."""
+    (height, width), (rows, columns, ceil_mode) = size_of(x), window
+    if rows.planar_outputs(height, ceil_mode) < 1:
+        raise InputError(
+            f"a kernel that spans {rows.span} rows does not fit a map {shape_of(x)}; "
+            "give the network a taller input"
+        )
+    whole_circle = -(-width // columns.stride)
+    return rows.planar_outputs(height, ceil_mode), max(columns.planar_outputs(width, ceil_mode), whole_circle)
 
 
 @planned

@@ -8,28 +8,29 @@ from torch import Tensor
 
 from spherize.errors import InputError
 from spherize.grids.grid import Integers
-from spherize.grids.healpix import FACES, Healpix
+from spherize.grids.healpix import FACES, MAX_LEVEL, Healpix
 from spherize.nn.window import Axis, shape_of
 from spherize.stencil import Layout, Stencil, planned
 
+_SIDES = tuple(2**level for level in range(MAX_LEVEL + 1))
+_LENGTHS = tuple(FACES * side**2 for side in _SIDES)
+
 
 def nested_to_faces(x: Tensor) -> Tensor:
-    """NESTED maps (B, C, 12·n²) in the faces layout (B, C, 12·n, n), channels-last."""
     order = _reorder(nested_grid(x), True)
     return _reordered(x.unsqueeze(2), order)
 
 
 def faces_to_nested(x: Tensor) -> Tensor:
-    """Maps in the faces layout (B, C, 12·n, n) as NESTED (B, C, 12·n²)."""
     return _reordered(x, _reorder(faces_grid(x), False)).squeeze(2).contiguous()
 
 
 def is_nested(x: Tensor) -> bool:
-    return x.dim() == 3 and Healpix.of_length(x.shape[2]) is not None
+    return x.dim() == 3 and x.shape[2] in _LENGTHS
 
 
 def is_faces(x: Tensor) -> bool:
-    return x.dim() == 4 and x.shape[2] == FACES * x.shape[3] and x.shape[3].bit_count() == 1
+    return x.dim() == 4 and x.shape[2] == FACES * x.shape[3] and x.shape[3] in _SIDES
 
 
 def nested_grid(x: Tensor) -> Healpix:
@@ -41,7 +42,7 @@ def nested_grid(x: Tensor) -> Healpix:
 def faces_grid(x: Tensor) -> Healpix:
     if not is_faces(x):
         raise not_faces(x)
-    return Healpix(x.shape[3].bit_length() - 1)
+    return Healpix(_SIDES.index(x.shape[3]))
 
 
 def not_nested(x: Tensor) -> InputError:

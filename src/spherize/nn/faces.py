@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
@@ -27,10 +28,10 @@ from spherize.nn.face_layout import (
     not_faces,
     not_nested,
 )
-from spherize.nn.pads import Pads, recorded_pads
-from spherize.nn.surface import Resize, Surface
+from spherize.nn.pads import recorded_pads
+from spherize.nn.surface import Resize, Surface, operation
 from spherize.nn.tiles import Tiles
-from spherize.nn.window import Axis, Size, Window, pair
+from spherize.nn.window import Axis, Window, pair, size_of
 
 # A CPU convolution works along a row, and is up to 7 times slower on rows as short as this many pixels
 # times the bytes of a value. Interleaving the faces makes rows twelve times longer.
@@ -43,24 +44,33 @@ class Faces(Surface):
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
-        if not any(map(is_nested, tensors)):
+        if _is_recomputing() and any([x.dim() == 4 and x.shape[2:] != (1, 1) for x in tensors]):
+            return function(*args, **kwargs)
+        if not any([is_nested(x) for x in tensors]):
             for x in tensors:
                 if x.dim() > 2 and x.shape[2:] != (1, 1):
                     raise not_nested(x)
-        args, kwargs = map_tensors(lambda x: nested_to_faces(x) if is_nested(x) else x, (args, kwargs))
-        return map_tensors(lambda y: faces_to_nested(y) if is_faces(y) else y, function(*args, **kwargs))
+        args, kwargs = map_tensors(lambda x: self.from_nested(x) if is_nested(x) else x, (args, kwargs))
+        return map_tensors(lambda y: self.to_nested(y) if is_faces(y) else y, function(*args, **kwargs))
+
+    @operation
+    def from_nested(self, input: Tensor) -> Tensor:
+        """NESTED maps (B, C, 12·n²) in the faces layout (B, C, 12·n, n), channels-last."""
+        return nested_to_faces(input)
+
+    @operation
+    def to_nested(self, input: Tensor) -> Tensor:
+        """Maps in the faces layout (B, C, 12·n, n) as NESTED (B, C, 12·n²)."""
+        return faces_to_nested(input)
+
+    def needs_batch(self, x: Any) -> bool:
+        return isinstance(x, Tensor) and x.dim() == 2 and is_nested(x[None])
 
     def as_batch(self, x: Tensor) -> Tensor:
         raise not_faces(x) if x.dim() == 3 else not_nested(x)
 
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-        left, right, top, bottom = pads = recorded_pads(x)
-        if pads == Pads():
-            return x, window
-        window = Window(
-            window.rows.padded(top, bottom), window.columns.padded(left, right), window.ceil_mode
-        )
-        return x[:, :, top : x.shape[2] - bottom, left : x.shape[3] - right], window
+        return recorded_pads(x).move(x, window)
 
     def tiles(self, x: Tensor, window: Window) -> Tiles:
         if window.kernel == x.shape[2:] and not window.is_padded:  # the whole sphere, or pooled features
@@ -77,8 +87,8 @@ class Faces(Surface):
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
     ) -> Tensor:
         if x.is_cpu and is_faces(x):
-            rows, columns = _on_face(window, x.shape[3])
-            side = x.shape[3] // rows.stride
+            rows, columns = _on_face(window, n := size_of(x)[1])
+            side = n // rows.stride
             if side * x.element_size() <= SHORT_ROW and not _stay_inside(rows, columns):
                 image = interleaved_halo(faces_grid(x), rows, columns)(x)
                 apart = FACES * (columns.dilation if columns.stride == 1 else side)
@@ -87,10 +97,13 @@ class Faces(Surface):
                 )
         return super().convolve(x, weight, bias, window, groups)
 
+    def treatment(self, kernel: tuple[int, int] | None) -> str:
+        return "healpix"
+
     def pool_tiles(self, x: Tensor, window: Window) -> Tiles:
         # A face stops shrinking at one pixel, so a pool of whole blocks must not outgrow it.
         if window.rows == window.columns == Axis(*window.stride) and is_faces(x):
-            window = Window.of(min(_checked(window)[0].kernel, x.shape[3]), None, 0, 1)
+            window = Window.of(min(_checked(window)[0].kernel, size_of(x)[1]), None, 0, 1)
         return self.tiles(x, window)
 
     def transposed(
@@ -117,16 +130,16 @@ class Faces(Surface):
         )
         return blended / cover
 
-    def adaptive_pool(
-        self, pool: Callable[..., Any], input: Tensor, output_size: Size, *args: Any, **kwargs: Any
-    ) -> Any:
-        pooled = pool(input, output_size, *args, **kwargs)
-        bins = tree_leaves(pooled)[0]
-        if bins.shape[-2:] != (1, 1) and not is_faces(bins):
+    def check_bins(self, pooled: Tensor) -> None:
+        if pooled.shape[-2:] != (1, 1) and not is_faces(pooled):
             raise NoSphericalForm(
-                f"adaptive pooling to {output_size} has no meaning on HEALPix, where it pools to 1"
+                f"adaptive pooling to {size_of(pooled)} has no meaning on HEALPix, where it pools to 1"
             )
-        return pooled
+
+
+def _is_recomputing() -> bool:
+    """Whether a backward pass runs. A checkpoint then calls a root's method from inside the network."""
+    return not torch.compiler.is_dynamo_compiling() and torch._C._current_graph_task_id() >= 0
 
 
 def _checked(window: Window) -> tuple[Axis, Axis]:

@@ -8,9 +8,8 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from spherize.errors import InputError
-from spherize.nn.calls import uncompiled
 from spherize.nn.cylinder import Cylinder
-from spherize.nn.face_layout import faces_to_nested, nested_grid, nested_to_faces
+from spherize.nn.face_layout import nested_grid
 from spherize.nn.faces import Faces
 from spherize.nn.surface import Surface
 from spherize.nn.window import Size
@@ -43,7 +42,8 @@ def _layer(surface: Surface) -> Callable[[Function], Function]:
         def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
             if has_torch_function((input,)):
                 return handle_torch_function(call, (input,), input, *args, **kwargs)
-            return uncompiled(surface.call)(lambda x: function(x, *args, **kwargs), (input,), {})
+            run = surface.call_on_one if surface.needs_batch(input) else surface.call
+            return run(lambda x: function(x, *args, **kwargs), (input,), {})
 
         return cast(Function, call)
 
@@ -72,6 +72,8 @@ def swhd_conv2d(
     """
     return Cylinder(max_dilation).conv2d(input, weight, bias, stride, padding, dilation, groups)
 
+
+nested_to_faces, faces_to_nested = _FACES.from_nested, _FACES.to_nested
 
 equirect_max_pool2d = _layer(_SEAM)(_SEAM.max_pool2d)
 equirect_avg_pool2d = _layer(_SEAM)(_SEAM.avg_pool2d)
@@ -104,7 +106,7 @@ def healpix_max_pool(
 
 def healpix_global_pool(input: Tensor, mode: Literal["mean", "max"] = "mean") -> Tensor:
     """The mean or the maximum of NESTED maps over the whole sphere: (B, C)."""
-    nested_grid(input)
+    nested_grid(input[None] if _FACES.needs_batch(input) else input)
     if mode not in ("mean", "max"):
         raise InputError(f"global pooling is 'mean' or 'max', not {mode!r}")
-    return input.mean(2) if mode == "mean" else input.amax(2)
+    return input.mean(-1) if mode == "mean" else input.amax(-1)

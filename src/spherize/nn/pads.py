@@ -1,62 +1,86 @@
 """A pad and the window after it are one operation.
 
 The pad stays planar, so that shapes are what the model expects, and leaves a record for the window. The
-record is kept on the storage, since hooks and checkpoints hand on a new tensor over the same memory.
+record is kept on the tensor, where the compiler can follow it, and on its storage, since hooks and
+checkpoints hand on a new tensor over the same memory.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.nn.parameter import UninitializedTensorMixin
+
+from spherize.nn.window import Window
 
 _RECORD = "_spherize_pads"
 
 
 class Pads(NamedTuple):
+    """As `F.pad` takes them: a negative one crops."""
+
     left: int = 0
     right: int = 0
     top: int = 0
     bottom: int = 0
 
+    def plus(self, other: "Pads") -> "Pads":
+        return Pads(*[ours + theirs for ours, theirs in zip(self, other, strict=True)])
 
-_NONE = Pads()
+    @property
+    def is_shift(self) -> bool:
+        return self != NO_PADS and self.left + self.right == 0 == self.top + self.bottom
+
+    def move(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
+        """Take this padding off `x` and put it on `window`."""
+        if self == NO_PADS:
+            return x, window
+        rows, columns = window.rows.padded(self.top, self.bottom), window.columns.padded(*self[:2])
+        bare = x[..., self.top : x.shape[-2] - self.bottom, self.left : x.shape[-1] - self.right]
+        return bare, Window(rows, columns, window.ceil_mode)
 
 
-def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    """`F.pad`, with a record."""
-    padded, amounts = F.pad(input, list(pad), mode, value), Pads(*map(int, pad[:4]))
-    if min(amounts) >= 0:
-        _record(padded, Pads(*map(sum, zip(amounts, recorded_pads(input), strict=True))))
-    return padded
+NO_PADS = Pads()
 
 
-def recorded_pads(x: Tensor) -> Pads:
+def recorded_pads(x: Any) -> Pads:
     if not _can_hold_record(x):
-        return _NONE
-    size, pads = getattr(x.untyped_storage(), _RECORD, (None, _NONE))
-    return pads if size == x.shape[-2:] else _NONE
+        return NO_PADS
+    record = getattr(x, _RECORD, None)
+    if record is None and _has_storage():
+        record = getattr(x.untyped_storage(), _RECORD, None)
+    return record[1] if record is not None and record[0] == x.shape[-2:] else NO_PADS
+
+
+def record_pads(x: Tensor, pads: Pads) -> Tensor:
+    if _can_hold_record(x):
+        record = x.shape[-2:], pads
+        setattr(x, _RECORD, record)
+        if _has_storage():
+            setattr(x.untyped_storage(), _RECORD, record)
+    return x
 
 
 def carry_pads(args: Sequence[Any], result: Any) -> Any:
-    """Pass the record on through a function of one map that keeps its size, such as an activation."""
-    if args and _can_hold_record(result) and any(pads := recorded_pads(args[0])):
-        size = args[0].shape[-2:]
-        if (
-            sum(isinstance(x, Tensor) and x.shape[-2:] == size for x in args) == 1
-            and result.shape[-2:] == size
-        ):
-            _record(result, pads)
-        elif result is args[0]:  # another map was added in place
-            _record(result, _NONE)
-    return result
+    """Pass the record on through a function, such as an activation, of maps that all have the same pads."""
+    if not args or not isinstance(result, Tensor):
+        return result
+    inputs = args[0] if isinstance(args[0], (list, tuple)) and args[0] else args
+    pads = recorded_pads(inputs[0])
+    if pads == NO_PADS or result.shape[-2:] != (size := inputs[0].shape[-2:]):
+        return result
+    if all([recorded_pads(x) == pads for x in inputs if isinstance(x, Tensor) and x.shape[-2:] == size]):
+        return record_pads(result, pads)
+    return record_pads(result, NO_PADS) if result is inputs[0] else result  # another map was added in place
 
 
 def _can_hold_record(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.layout == torch.strided and x.dim() in (3, 4)
+    if not isinstance(x, Tensor) or isinstance(x, UninitializedTensorMixin):
+        return False
+    return x.dim() in (3, 4) and x.layout == torch.strided
 
 
-def _record(x: Tensor, pads: Pads) -> None:
-    if _can_hold_record(x):
-        setattr(x.untyped_storage(), _RECORD, (x.shape[-2:], pads))
+def _has_storage() -> bool:
+    return not is_dynamo_compiling() and not torch._C._are_functorch_transforms_active()

@@ -6,7 +6,7 @@ The methods take the arguments of their namesakes in `torch.nn.functional`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -14,20 +14,38 @@ from torch import Tensor
 
 from spherize.errors import InputError
 from spherize.nn import dense
+from spherize.nn.calls import map_tensors
+from spherize.nn.pads import record_pads, recorded_pads
 from spherize.nn.tiles import Tiles
-from spherize.nn.window import Size, Window, pair, shape_of
+from spherize.nn.window import Axis, Size, Window, pair, shape_of, size_of
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def batched(method: Method) -> Method:
-    """Let a method take (C, H, W) too, as `torch.nn.functional` does."""
+def operation(method: Method) -> Method:
+    """Make a method one step to `torch.compile`."""
 
+    @wraps(method)
+    def call(self: "Surface", input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if not torch.compiler.is_dynamo_compiling():
+            return method(self, input, *args, **kwargs)
+        from spherize.nn.compiling import in_graph
+
+        return in_graph(self, method.__name__, input, args, kwargs)
+
+    return cast(Method, call)
+
+
+def batched(method: Method) -> Method:
+    """An operation that takes (C, H, W) too, as `torch.nn.functional` does."""
+
+    @operation
     @wraps(method)
     def call(self: "Surface", input: Tensor, *args: Any, **kwargs: Any) -> Any:
         if input.dim() == 4:
             return method(self, input, *args, **kwargs)
-        result = method(self, self.as_batch(input), *args, **kwargs)
+        batch = record_pads(self.as_batch(input), recorded_pads(input))
+        result = method(self, batch, *args, **kwargs)
         return tuple(part[0] for part in result) if isinstance(result, tuple) else result[0]
 
     return cast(Method, call)
@@ -35,6 +53,11 @@ def batched(method: Method) -> Method:
 
 class Surface(ABC):
     """How a (B, C, H, W) tensor lies on the sphere, and so what a window reads past its edges."""
+
+    kinds: ClassVar[dict[str, type["Surface"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Surface.kinds[cls.__name__] = cls
 
     @abstractmethod
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -46,7 +69,7 @@ class Surface(ABC):
 
     @abstractmethod
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-        """Move the padding that `pads.pad` put on `x` into `window`, since the two are one operation."""
+        """Move the padding that is recorded on `x` into `window`, since the two are one operation."""
 
     @abstractmethod
     def tiles(self, x: Tensor, window: Window) -> Tiles:
@@ -62,13 +85,35 @@ class Surface(ABC):
     def resize(self, x: Tensor, resize: "Resize") -> Tensor:
         """`interpolate`, with its arguments gathered."""
 
+    @abstractmethod
+    def treatment(self, kernel: tuple[int, int] | None) -> str:
+        """The name of what a convolution with this kernel becomes, or with None, any other window."""
+
     def pool_tiles(self, x: Tensor, window: Window) -> Tiles:
         return self.tiles(x, window)
 
-    def adaptive_pool(
-        self, pool: Callable[..., Any], input: Tensor, output_size: Size, *args: Any, **kwargs: Any
-    ) -> Any:
-        return pool(input, output_size, *args, **kwargs)
+    def absorb_kernel_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
+        return self.absorb_pads(x, window)
+
+    def check_bins(self, pooled: Tensor) -> None:  # noqa: B027
+        """Refuse the result of an adaptive pool if its bins have no meaning here."""
+
+    def needs_batch(self, x: Any) -> bool:
+        """Whether `x` is one map, as users hold it, that `call` takes only in a batch."""
+        return False
+
+    def call_on_one(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        results = self.call(function, (args[0][None], *args[1:]), kwargs)
+        return map_tensors(lambda y: y.squeeze(0), results)
+
+    @operation
+    def shift(self, input: Tensor, pads: tuple[int, int, int, int]) -> Tensor:
+        """Padding that crops as much as it adds, which is a 1×1 window off the centre."""
+        left, right, top, bottom = pads
+        window = Window(Axis(1).padded(top, bottom), Axis(1).padded(left, right))
+        tiles = self.tiles(*self.absorb_pads(input, window))
+        rows = tiles.window.rows
+        return tiles.join(F.pad(tiles.images, (0, 0, rows.before, rows.after)))
 
     @batched
     def conv2d(
@@ -87,7 +132,7 @@ class Surface(ABC):
                 f"a weight {shape_of(weight)} in {groups} group(s) does not fit the channels of an "
                 f"input {shape_of(input)}"
             )
-        x, window = self.absorb_pads(input, Window.of(weight.shape[2:], stride, padding, dilation))
+        x, window = self.absorb_kernel_pads(input, Window.of(weight.shape[2:], stride, padding, dilation))
         return self.convolve(x, weight, bias, window, groups)
 
     def convolve(
@@ -115,7 +160,7 @@ class Surface(ABC):
         tiles = self.pool_tiles(x, window)
         images = tiles.images
         if tiles.cut_by:
-            images = images.add_(tiles.cover().log().repeat(len(x), 1, 1, 1))  # −∞ in the gaps
+            images = images.add_(tiles.cover().log().repeat(x.shape[0], 1, 1, 1))  # −∞ in the gaps
         options = (
             tiles.window.kernel,
             tiles.window.stride,
@@ -127,9 +172,24 @@ class Surface(ABC):
             return tiles.join(F.max_pool2d(images, *options))
         values, places = F.max_pool2d(images, *options, return_indices=True)
         pixels = torch.arange(x.shape[2] * x.shape[3], dtype=torch.float64).view(1, 1, *x.shape[2:])
-        sources = self.pool_tiles(pixels, window).images.long().to(x.device).repeat(len(x), 1, 1, 1)
+        sources = self.pool_tiles(pixels, window).images.long().to(x.device).repeat(x.shape[0], 1, 1, 1)
         indices = sources.flatten(1).gather(1, places.flatten(1)).view(places.shape)
         return tiles.join(values), tiles.join(indices)
+
+    def max_pool2d_with_indices(self, *args: Any, **kwargs: Any) -> Any:
+        return self.max_pool2d(*args[:6], **kwargs | {"return_indices": True})
+
+    def lp_pool2d(
+        self,
+        input: Tensor,
+        norm_type: float,
+        kernel_size: Size,
+        stride: Size | None = None,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        powers = record_pads(input.pow(norm_type), recorded_pads(input))
+        sums = self.avg_pool2d(powers, kernel_size, stride, 0, ceil_mode, divisor_override=1)
+        return (sums.sign() * sums.abs().relu()).pow(1 / norm_type)  # the gradient at 0 is then 0
 
     @batched
     def avg_pool2d(
@@ -195,6 +255,7 @@ class Surface(ABC):
             return tiles._replace(images=F.pad(tiles.images, (0, 0, rest, rest)))
         return tiles
 
+    @operation
     def interpolate(
         self,
         input: Tensor,
@@ -229,7 +290,7 @@ class Resize(NamedTuple):
         return F.interpolate(x, *self)
 
     def output_size(self, x: Tensor) -> tuple[int, int]:
-        return pair(self.planar(x.new_empty(0, 1, *x.shape[2:], dtype=torch.float32)).shape[2:])
+        return size_of(self.planar(x.new_empty(0, 1, *size_of(x), dtype=torch.float32)))
 
     def to(self, x: Tensor, height: int, width: int) -> Tensor:
         """Resize between half-pixel centres, which alone suit a closed surface."""

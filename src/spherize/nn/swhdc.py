@@ -6,7 +6,6 @@ give the same sum, in either order.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +16,12 @@ from torch import Tensor
 from spherize.grids.equirect import row_colatitudes
 from spherize.grids.grid import Floats, Integers
 from spherize.nn import dense
+from spherize.nn.blocks import Layer, in_blocks
 from spherize.nn.window import Axis, Window
-from spherize.stencil import Layout, Stencil, planned
+from spherize.stencil import Layout, Stencil, needs_plain_operators, planned
 
-# A larger intermediate falls out of the CPU's cache, and glibc maps fresh pages for it at every call.
-CPU_BLOCK_BYTES = 24 * 2**20
 # A stencil pays by the row, so with fewer channels the kernel's rows are stacked into longer ones first.
 THIN_CHANNELS = 16
-
-Layer = Callable[[Tensor], Tensor]
 
 
 def ideal_dilation(height: int, max_dilation: int) -> Floats:
@@ -64,9 +60,8 @@ class Taps(NamedTuple):
         """The two columns that each tap blends, and their weights: (*output shape, kernel width, 2)."""
         axis = self.window.columns
         dilations, weights = dilation_weights(self.output_height, self.max_dilation)
-        centres = np.arange(self.output_width) * axis.stride - axis.before + axis.span // 2
-        offsets = (np.arange(axis.kernel) - axis.kernel // 2) * axis.dilation
-        columns = centres[:, None, None] + offsets[:, None] * dilations[:, None, None]
+        centres = axis.centres(self.output_width)
+        columns = centres[:, None, None] + axis.offsets()[:, None] * dilations[:, None, None]
         return columns % self.width, weights[:, None, None]
 
 
@@ -81,10 +76,7 @@ def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Tap
             _sample_then_multiply(weight, bias, taps),
             taps.output_width * kernel_height * inputs,
         )
-    block = max(1, CPU_BLOCK_BYTES // (taps.output_height * row_values * kernel_width * x.element_size()))
-    if not x.is_cpu or len(x) <= block:
-        return layer(x)
-    return torch.cat([layer(images) for images in x.split(block)])
+    return in_blocks(layer, x, taps.output_height * row_values * kernel_width)
 
 
 def _multiply_then_blend(weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Layer:
@@ -105,7 +97,8 @@ def _multiply_then_blend(weight: Tensor, bias: Tensor | None, groups: int, taps:
                 .flatten(3)
                 .permute(0, 3, 1, 2)
             )
-        x = x.contiguous(memory_format=torch.channels_last)
+        if not needs_plain_operators():
+            x = x.contiguous(memory_format=torch.channels_last)
         vertical = (rows.stride, 1), (rows.before, 0), (rows.dilation, 1)
         return _blend(taps)(dense.conv2d(x, stacked, bias, *vertical, groups * copies))
 

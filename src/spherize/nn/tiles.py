@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spherize.nn.window import Window
-from spherize.stencil import Stencil
+from spherize.stencil import Stencil, needs_plain_operators
 
 
 class Tiles(NamedTuple):
@@ -28,21 +28,27 @@ class Tiles(NamedTuple):
         if self.cut_by is None:
             return results
         tiles = self.cut_by.target.tiles
-        return _Retile.apply(results, len(results) // tiles, results.shape[2] * tiles)
+        retile = _retile if needs_plain_operators() else _Retile.apply
+        return retile(results, results.shape[0] // tiles, results.shape[2] * tiles)
+
+
+def _retile(images: Tensor, count: int, height: int) -> Tensor:
+    """Cut or stack images along their rows."""
+    channels, _, width = images.shape[1:]
+    return images.permute(0, 2, 3, 1).reshape(count, height, width, channels).permute(0, 3, 1, 2)
 
 
 class _Retile(torch.autograd.Function):
-    """Cut or stack images along their rows.
+    """`_retile`, without telling autograd that it is a view.
 
-    Autograd is not told that this is a view: an in-place activation on a view costs two more copies in
-    the backward pass, and nothing else holds the input.
+    An in-place activation on a view costs two more copies in the backward pass, and nothing else holds the
+    input.
     """
 
     @staticmethod
     def forward(ctx: Any, images: Tensor, count: int, height: int) -> Tensor:
-        ctx.count, channels, ctx.height, width = images.shape
-        rows = images.permute(0, 2, 3, 1).reshape(count, height, width, channels)
-        return rows.permute(0, 3, 1, 2).detach()
+        ctx.count, _, ctx.height, _ = images.shape
+        return _retile(images, count, height).detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from spherize.errors import InputError
+from spherize.grids.grid import Integers
 
 Size = int | Sequence[int]
 
@@ -34,6 +36,14 @@ class Axis(NamedTuple):
     def reach(self, outputs: int) -> int:
         """How many inputs, padding included, `outputs` windows cover."""
         return (outputs - 1) * self.stride + self.span
+
+    def centres(self, outputs: int) -> Integers:
+        """The input under each window's middle tap."""
+        return np.arange(outputs) * self.stride - self.before + self.span // 2
+
+    def offsets(self) -> Integers:
+        """How far each tap lies from the middle one."""
+        return (np.arange(self.kernel) - self.kernel // 2) * self.dilation
 
     def padded(self, before: int, after: int) -> "Axis":
         return self._replace(before=self.before + before, after=self.after + after)
@@ -86,6 +96,11 @@ def pair(size: Size) -> tuple[int, int]:
     if len(size) not in (1, 2):
         raise InputError(f"expected one size or two, got {size}")
     return int(size[0]), int(size[-1])
+
+
+def size_of(x: Tensor) -> tuple[int, int]:
+    """A map's height and width, as plain numbers even while it is traced."""
+    return int(x.shape[-2]), int(x.shape[-1])
 
 
 def shape_of(x: Tensor) -> tuple[int, ...]:

@@ -18,6 +18,8 @@ from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import _disable_current_modes
 
 PLAN_BYTES = 256 * 2**20
@@ -43,6 +45,11 @@ class Layout(NamedTuple):
     def rows(self) -> int:
         return math.prod(self)
 
+    def maps(self, rows: Tensor, batch: int, channels: int) -> Tensor:
+        """The tensor whose memory `rows` is."""
+        shape = (batch * self.tiles, self.height, self.width, self.depth * channels)
+        return rows.reshape(shape).permute(0, 3, 1, 2)
+
 
 @dataclass(frozen=True, eq=False)
 class Stencil:
@@ -67,7 +74,40 @@ class Stencil:
         return cls(matrix, source, target)
 
     def __call__(self, x: Tensor) -> Tensor:
+        if needs_plain_operators():
+            from spherize.stencil.portable import apply_plainly
+
+            return apply_plainly(self, x)
+        if type(x) is not Tensor and is_fake(x):
+            from spherize.stencil.operator import apply_in_graph
+
+            return apply_in_graph(self, x)
         return _Apply.apply(x, self, False)
+
+    def sides(self, transposed: bool) -> tuple[Layout, Layout]:
+        return (self.target, self.source) if transposed else (self.source, self.target)
+
+    def apply(self, x: Tensor, transposed: bool) -> Tensor:
+        """The product, outside autograd. `embedding_bag` has a backward, but a slow one."""
+        source, target = self.sides(transposed)
+        batch, channels = x.shape[0] // source.tiles, x.shape[1] // source.depth
+        rows = x.detach().permute(0, 2, 3, 1).contiguous().view(batch * source.rows, channels)
+        indices, offsets, weights = _tables(self, transposed, batch, x.dtype, x.device)
+        sums = F.embedding_bag(
+            indices, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+        )
+        # Detached, or autograd would see a view and forbid an in-place activation after it.
+        return target.maps(sums, batch, channels).detach()
+
+
+def needs_plain_operators() -> bool:
+    """Whether an exporter or a transform is at work, which cannot see into a function of our own."""
+    return (
+        torch.compiler.is_exporting()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or forward_ad._current_level >= 0
+    )
 
 
 def _plan_bytes(stencil: Stencil) -> int:
@@ -85,23 +125,10 @@ def planned(plan: Callable[Arguments, Stencil]) -> Callable[Arguments, Stencil]:
 
 
 class _Apply(torch.autograd.Function):
-    """`embedding_bag` both ways: its own backward is slow, and has no backward in turn."""
-
     @staticmethod
     def forward(ctx: Any, x: Tensor, stencil: Stencil, transposed: bool) -> Tensor:
         ctx.stencil, ctx.transposed = stencil, transposed
-        source, target = (
-            (stencil.target, stencil.source) if transposed else (stencil.source, stencil.target)
-        )
-        batch, channels = x.shape[0] // source.tiles, x.shape[1] // source.depth
-        rows = x.detach().permute(0, 2, 3, 1).contiguous().view(batch * source.rows, channels)
-        indices, offsets, weights = _tables(stencil, transposed, batch, x.dtype, x.device)
-        sums = F.embedding_bag(
-            indices, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
-        )
-        shape = (batch * target.tiles, target.height, target.width, target.depth * channels)
-        # Detached, or autograd would see a view and forbid an in-place activation after it.
-        return sums.view(shape).permute(0, 3, 1, 2).detach()
+        return stencil.apply(x, transposed)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

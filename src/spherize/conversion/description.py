@@ -1,0 +1,87 @@
+"""A table of what became of each spatial operation."""
+
+import traceback
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from spherize.conversion.blame import innermost_layer, layer_names
+from spherize.conversion.inspection import trial, watching
+from spherize.conversion.rules import ADAPTIVE_POOLS, WINDOWS
+from spherize.conversion.site import site_of
+from spherize.errors import InputError
+from spherize.nn.pads import NO_PADS, Pads
+from spherize.nn.surface import Surface
+from spherize.nn.window import pair, shape_of
+
+_UNCHANGED = (*ADAPTIVE_POOLS, torch.pixel_shuffle, torch.pixel_unshuffle)
+
+
+class Operation(NamedTuple):
+    layer: str
+    operation: str
+    became: str
+    input: tuple[int, ...]
+    output: tuple[int, ...]
+
+
+class Description(str):
+    """The table as text. `operations` has its rows."""
+
+    operations: list[Operation]
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def describe(model: nn.Module, *example: Any, **keywords: Any) -> Description:
+    """Run a converted model on an example, changing nothing in it, and list its spatial operations.
+
+    >>> from spherize import convert
+    >>> net = convert(nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.MaxPool2d(3, 2, 1)))
+    >>> describe(net, torch.ones(1, 3, 16, 32))
+    layer  operation       became        input           output
+    0      conv2d 3×3      swhdc, N = 4  (1, 3, 16, 32)  (1, 8, 16, 32)
+    1      max_pool2d 3×3  wrap          (1, 8, 16, 32)  (1, 8, 8, 16)
+    """
+    if not isinstance(model, nn.Module) or not any(map(site_of, model.modules())):
+        raise InputError("describe needs a model that sz.convert made")
+    names, operations = layer_names(model, ""), []
+
+    def note(surface: Surface | None, function: Callable[..., Any], args: Any, kwargs: Any, y: Any) -> None:
+        if outcome := _outcome(surface, function, [*args, *kwargs.values()]):
+            layer = innermost_layer(names, (frame for frame, _ in traceback.walk_stack(None)))
+            x, y = args[0] if args else kwargs["input"], y if isinstance(y, Tensor) else y[0]
+            operations.append(Operation(layer, *outcome, shape_of(x), shape_of(y)))
+
+    with trial(model), watching(note):
+        model(*example, **keywords)
+    cells = [Operation._fields, *([row.layer or "(model)", *map(str, row[1:])] for row in operations)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    table = Description("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    table.operations = operations
+    return table
+
+
+def _outcome(
+    surface: Surface | None, function: Callable[..., Any], args: list[Any]
+) -> tuple[str, str] | None:
+    """What a call was and what it became, if it is spatial."""
+    if function in _UNCHANGED:
+        name, became = function.__name__, "unchanged"
+    elif function is F.pad and args[0].dim() > 2 and (pads := Pads(*args[1][:4])) != NO_PADS:
+        name, became = "pad", "a shift across the edges" if pads.is_shift else "part of the next window"
+    elif function in WINDOWS and args[0].dim() in (3, 4):
+        name, kernel = WINDOWS[function], None
+        if name != "interpolate":
+            size = args[2 if name == "lp_pool2d" else 1]
+            kernel = pair(size.shape[2:] if isinstance(size, Tensor) else size)
+        became = surface.treatment(kernel if name == "conv2d" else None) if surface else ""
+        if kernel:
+            name, became = f"{name} {kernel[0]}×{kernel[1]}", "unchanged" if kernel == (1, 1) else became
+    else:
+        return None
+    return name, became if surface else "planar (excluded)"

@@ -1,0 +1,71 @@
+"""SphereNet's sampling (Coors, Condurache and Geiger): a kernel lies on the plane that touches the sphere."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from spherize.nn import dense
+from spherize.nn.blocks import in_blocks
+from spherize.nn.cylinder import Cylinder, output_size
+from spherize.nn.pads import recorded_pads
+from spherize.nn.window import Window, size_of
+from spherize.stencil import Layout, Stencil, planned
+
+
+@dataclass(frozen=True)
+class Tangent(Cylinder):
+    """A kernel with no centre tap has no tangent plane, and only wraps."""
+
+    def absorb_kernel_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
+        return recorded_pads(x).move(x, window) if _is_centred(window.kernel) else self.absorb_pads(x, window)
+
+    def convolve(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
+    ) -> Tensor:
+        if not _is_centred(window.kernel):
+            return super().convolve(x, weight, bias, window, groups)
+        size, taps = output_size(x, window), math.prod(window.kernel)
+        sample = _sample(size_of(x), window, size, groups > 1)
+        if groups > 1:  # the taps lie side by side, so that a group's channels stay together
+            kernel, stride = weight.flatten(2).unsqueeze(2), (1, taps)
+        else:
+            kernel, stride = weight.permute(0, 2, 3, 1).reshape(len(weight), -1, 1, 1), (1, 1)
+        return in_blocks(
+            lambda images: dense.conv2d(sample(images), kernel, bias, stride, groups=groups),
+            x,
+            sample.target.rows * x.shape[1],
+        )
+
+
+    def treatment(self, kernel: tuple[int, int] | None) -> str:
+        return "tangent" if kernel and _is_centred(kernel) else "wrap"
+
+
+def _is_centred(kernel: tuple[int, int]) -> bool:
+    return math.prod(kernel) % 2 == 1 and kernel != (1, 1)
+
+
+@planned
+def _sample(size: tuple[int, int], window: Window, outputs: tuple[int, int], side_by_side: bool) -> Stencil:
+    """Each tap, read bilinearly. The arrays run over output row, output column, tap, and two rows."""
+    (height, width), step = size, math.tan(2 * math.pi / size[1])
+    south, east = np.meshgrid(*(axis.offsets() * step for axis in window[:2]), indexing="ij")
+    south, east = south.reshape(-1, 1), east.reshape(-1, 1)
+    centre = (window.rows.centres(outputs[0])[:, None, None, None] + 0.5) * (np.pi / height)
+    outward, up = np.sin(centre) + south * np.cos(centre), np.cos(centre) - south * np.sin(centre)
+
+    row = (np.arctan2(np.hypot(outward, east), up) * (height / np.pi) - 0.5).round(9)
+    rows = np.floor(row).astype(np.int64) + np.arange(2)
+    # Past a pole lies the same row, half a turn away.
+    turn = np.arctan2(east, outward) + np.pi * ((rows < 0) | (rows >= height))
+    shift = (turn * (width / (2 * np.pi))).round(9)[..., None]
+    shifts = np.floor(shift).astype(np.int64) + np.arange(2)
+    weights = (1 - np.abs(row - rows))[..., None] * (1 - np.abs(shift - shifts))
+
+    columns = (window.columns.centres(outputs[1])[:, None, None, None] + shifts) % width
+    pixels = rows.clip(0, height - 1)[..., None] * width + columns
+    taps = math.prod(window.kernel)
+    target = Layout(outputs[0], outputs[1] * taps) if side_by_side else Layout(*outputs, taps)
+    return Stencil.from_taps(pixels, weights, Layout(height, width), target)

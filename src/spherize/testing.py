@@ -1,0 +1,79 @@
+"""Checks that a network treats every longitude alike, for tests of your own networks.
+
+Each takes a module or a function of maps, and raises an `AssertionError` that says what differs. A module
+is run in evaluation mode and left as it was.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import keystr, tree_flatten_with_path
+
+from spherize.conversion.inspection import trial
+from spherize.errors import InputError
+from spherize.nn.face_layout import is_nested
+from spherize.nn.window import shape_of
+
+__all__ = ["assert_rotates", "assert_seamless", "quarter_turn"]
+
+Network = Callable[[Tensor], Any]
+
+
+def assert_seamless(network: Network, maps: Tensor, columns: int | None = None, tolerance: float = 1e-4) -> None:
+    """Rolling equirect maps (B, C, H, W) rolls each output map, and leaves other outputs as they were.
+
+    `columns`, by default half the width, must be a multiple of the network's stride. `tolerance` is
+    relative to each output's largest value.
+
+    >>> from spherize import convert
+    >>> assert_seamless(convert(nn.Conv2d(3, 8, 3, padding=1)), torch.randn(1, 3, 8, 16))
+    """
+    if maps.dim() != 4:
+        raise InputError(f"expected equirect maps (batch, channels, height, width), got {shape_of(maps)}")
+    width = maps.shape[3]
+    shift = width // 2 if columns is None else columns
+
+    def roll(y: Tensor) -> Tensor:
+        if y.dim() != 4 or y.shape[3] == 1:
+            return y
+        steps, rest = divmod(shift * y.shape[3], width)
+        if rest:
+            raise InputError(f"{shift} of {width} columns is no whole number of an output's {y.shape[3]}")
+        return y.roll(steps, 3)
+
+    _assert_commutes(network, maps, roll, f"a roll by {shift} columns", tolerance)
+
+
+def assert_rotates(network: Network, maps: Tensor, tolerance: float = 1e-4) -> None:
+    """Each quarter turn about z turns the output maps alike, on either grid."""
+    for turns in (1, 2, 3):
+        if is_nested(maps):
+            turn = lambda y, turns=turns: quarter_turn(y, turns) if is_nested(y) else y  # noqa: E731
+            _assert_commutes(network, maps, turn, f"a turn by {90 * turns}°", tolerance)
+        else:
+            assert_seamless(network, maps, turns * maps.shape[-1] // 4, tolerance)
+
+
+def quarter_turn(maps: Tensor, turns: int = 1) -> Tensor:
+    """NESTED HEALPix maps (..., pixels), turned eastward about z."""
+    return maps.unflatten(-1, (3, 4, -1)).roll(turns, -2).flatten(-3)
+
+
+def _assert_commutes(
+    network: Network, maps: Tensor, move: Callable[[Tensor], Tensor], name: str, tolerance: float
+) -> None:
+    with trial(network) if isinstance(network, nn.Module) else nullcontext(), torch.no_grad():
+        still, moved = (tree_flatten_with_path(network(x))[0] for x in (maps.clone(), move(maps)))
+    pairs = [(path, y, z) for (path, y), (_, z) in zip(still, moved, strict=True) if isinstance(y, Tensor)]
+    if not pairs:
+        raise InputError("the network returned no tensor, list or dict of tensors to compare")
+    for path, y, z in pairs:
+        error, scale = (z.double() - move(y).double()).abs().max(), y.double().abs().max()
+        if not error <= tolerance * scale:
+            raise AssertionError(
+                f"output{keystr(path)} {shape_of(y)} does not follow {name}: it differs by "
+                f"{float(error / scale):.2g} of its largest value, and {tolerance:g} is allowed"
+            )
