@@ -3,13 +3,16 @@ BIN := .venv/bin
 # A folder of OFF files for the mesh benchmarks, such as ModelNet10. Without one, they generate meshes.
 MESHES ?=
 
-.PHONY: demo test lint bench
+.PHONY: demo test sweep lint bench
 
 demo: .venv/installed
 	$(BIN)/spherize demo
 
 test: .venv/installed-test
 	$(BIN)/pytest -q
+
+sweep: .venv/installed-sweep
+	$(BIN)/pytest -q -m sweep
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
@@ -20,6 +23,7 @@ lint: .venv/installed-lint
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/swhdc_step.py
 	$(BIN)/python benchmarks/healpix_step.py
+	$(BIN)/python benchmarks/onnx_runtime.py
 	$(BIN)/python benchmarks/projection.py $(MESHES)
 	$(BIN)/python benchmarks/folder.py $(MESHES)
 

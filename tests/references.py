@@ -52,6 +52,32 @@ def swhdc(x, weight, bias, stride, padding, dilation, groups, max_dilation):
     return torch.cat(rows, dim=2) + (0 if bias is None else bias[:, None, None])
 
 
+def tangent(x, weight, bias, stride, padding, dilation, groups, more_below=0):
+    """Each tap as a point in space, read by `grid_sample` from a map continued past the seam and the poles."""
+    (height, width), kernel = x.shape[2:], weight.shape[2:]
+    centres = []
+    for size, k, s, p, d, closed in zip((height + more_below, width), kernel, stride, padding, dilation, (0, 1), strict=True):
+        count = max((size + 2 * p - d * (k - 1) - 1) // s + 1, closed * math.ceil(size / s))
+        centres.append(torch.arange(count, dtype=torch.float64) * s - p + d * (k // 2) + 0.5)
+    phi, theta = torch.meshgrid(centres[0] * math.pi / height, centres[1] * 2 * math.pi / width, indexing="ij")
+    point = torch.stack([theta.cos() * phi.sin(), theta.sin() * phi.sin(), phi.cos()])
+    east = torch.stack([-theta.sin(), theta.cos(), 0 * theta])
+    south = torch.linalg.cross(east, point, dim=0)
+    # Twice the columns hold the same piecewise linear rows, and half a turn is then a whole number of them.
+    fine = torch.stack([x, (x + x.roll(-1, 3)) / 2], 4).flatten(3)
+    fine = torch.cat([fine[:, :, :1].roll(width, 3), fine, fine[:, :, -1:].roll(width, 3)], 2)
+    fine, total = torch.cat([fine, fine[..., :1]], 3), 0
+    for i, j in product(*map(range, kernel)):
+        offset = (i - kernel[0] // 2) * dilation[0] * south + (j - kernel[1] // 2) * dilation[1] * east
+        tap = F.normalize(point + math.tan(2 * math.pi / width) * offset, dim=0)
+        row = tap[2].clamp(-1, 1).acos() * height / math.pi + 0.5
+        column = (torch.atan2(tap[1], tap[0]) * width / (2 * math.pi) - 0.5) % width
+        places = torch.stack([2 * column / width - 1, 2 * row / (height + 1) - 1], 2).to(x.dtype)
+        values = F.grid_sample(fine, places.expand(len(x), -1, -1, -1), align_corners=True)
+        total = total + F.conv2d(values, weight[:, :, i : i + 1, j : j + 1], groups=groups)
+    return total + (0 if bias is None else bias[:, None, None])
+
+
 def on_endless_strip(operation, x, width):
     """A planar operation on the middle one of many copies side by side."""
     copies = 8

@@ -99,8 +99,8 @@ def test_exported_with_a_dynamic_batch(net, method):
     assert "spherize" not in str([node.target for node in program.graph.nodes])
 
 
-def test_traced(net, method):
-    x = maps_for(method, 2)
+def test_traced(method):
+    net, x = sz.convert(EveryOperation().padded, method).double(), maps_for(method, 2)
     assert_relative(torch.jit.trace(net, maps_for(method, 2))(x), net(x))
 
 

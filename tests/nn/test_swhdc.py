@@ -34,6 +34,15 @@ def test_values_and_gradients_equal_the_equations(seed, device):
         )
 
 
+@pytest.mark.parametrize("seed", range(150))
+def test_the_exported_form_equals_the_equations(seed, monkeypatch):
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
+    tensors, options = random_case(seed)
+    assert_same_function(
+        lambda *t: swhd_conv2d(*t, *options), lambda *t: references.swhdc(*t, *options), *tensors
+    )
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_batch_in_blocks_and_in_float64(seed, monkeypatch):
     monkeypatch.setattr(blocks, "CPU_BLOCK_BYTES", 1)

@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, models.train, models.evaluate, models.predict, maps.project, maps.show):
+for command in (demo.demo, models.train, models.evaluate, models.predict, models.export, maps.project, maps.show):
     app.command()(command)
 
 

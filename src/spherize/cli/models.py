@@ -24,7 +24,7 @@ def train(
     model: Annotated[
         str | None, Option(metavar="NAME", help="One of spherize's networks, or a timm backbone.")
     ] = None,
-    method: Annotated[str | None, Option(metavar="NAME", help="swhdc, healpix, wrap or planar.")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help="swhdc, healpix, tangent, wrap or planar.")] = None,
     grid: Annotated[
         str | None, Option(metavar="NAME:SIZE", help="Such as equirect:64 or healpix:5.")
     ] = None,
@@ -93,3 +93,15 @@ def predict(
             print(json.dumps(prediction), flush=True)
         else:
             say(prediction["file"], prediction["label"], f"{prediction['probability']:.1%}")
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="What `train --out` wrote.")],
+    out: Annotated[Path, Option(metavar="MODEL.onnx", help="The file to write.")],
+) -> None:
+    """Write a model as ONNX, and check it in ONNX Runtime."""
+    from spherize.training.export import export
+    from spherize.training.saved import load
+
+    difference = export(load(run), out)
+    say(f"{out}: ONNX Runtime agrees with PyTorch within {difference:.1g}")

@@ -138,7 +138,7 @@ def _holds_positions(table: Tensor, other: torch.Size, operation: str) -> bool:
     varies = [size > 1 and step > 0 for size, step in zip(table.shape, table.stride(), strict=True)]
     if operation in ("cat", "concat"):  # coordinate channels
         return len(other) == 4 and table.shape[2:] == other[2:] and varies[-1] and other[2] > 1
-    sizes = zip(reversed(table.shape), reversed(other), strict=False)
+    sizes = zip(reversed(table.shape), [*reversed(other), *[1] * table.dim()], strict=False)
     return sum(varies) > 1 and varies[-1] and all(size in (1, theirs) for size, theirs in sizes)
 
 

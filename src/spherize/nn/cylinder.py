@@ -15,7 +15,8 @@ from spherize.errors import InputError
 from spherize.nn.calls import is_channels_last, map_tensors
 from spherize.nn.pads import recorded_pads
 from spherize.nn.surface import Resize, Surface
-from spherize.nn.swhdc import Taps, swhdc
+from spherize.nn.swhdc import swhdc
+from spherize.nn.swhdc_taps import Taps
 from spherize.nn.tiles import Tiles
 from spherize.nn.window import Window, shape_of, size_of
 from spherize.stencil import Layout, Stencil, planned

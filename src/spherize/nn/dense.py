@@ -1,5 +1,6 @@
 """The planar convolution that does every layer's dense product."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -25,3 +26,13 @@ def conv2d(
         down, across = pair(stride)
         input, stride = input[..., ::down, ::across], 1
     return F.conv2d(input, weight, bias, stride, padding, dilation, groups)
+
+
+def fusable(y: Tensor) -> Tensor:
+    """`y`. In ONNX it passes through a convolution that changes nothing.
+
+    Runtimes fold batch norm, an activation and a residual sum into a convolution, but not into a stencil.
+    """
+    if not (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()):
+        return y
+    return F.conv2d(y, torch.tensor([[[[1.0]]]] * y.shape[1]).to(y), groups=y.shape[1])

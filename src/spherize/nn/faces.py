@@ -86,7 +86,7 @@ class Faces(Surface):
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
     ) -> Tensor:
-        if x.is_cpu and is_faces(x):
+        if x.is_cpu and is_faces(x) and not torch.compiler.is_exporting():
             rows, columns = _on_face(window, n := size_of(x)[1])
             side = n // rows.stride
             if side * x.element_size() <= SHORT_ROW and not _stay_inside(rows, columns):

@@ -133,7 +133,8 @@ class Surface(ABC):
                 f"input {shape_of(input)}"
             )
         x, window = self.absorb_kernel_pads(input, Window.of(weight.shape[2:], stride, padding, dilation))
-        return self.convolve(x, weight, bias, window, groups)
+        y = self.convolve(x, weight, bias, window, groups)
+        return y if window.kernel == (1, 1) or groups > 1 else dense.fusable(y)
 
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int

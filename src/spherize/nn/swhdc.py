@@ -6,17 +6,16 @@ give the same sum, in either order.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spherize.grids.equirect import row_colatitudes
-from spherize.grids.grid import Floats, Integers
 from spherize.nn import dense
 from spherize.nn.blocks import Layer, in_blocks
+from spherize.nn.swhdc_bands import in_bands
+from spherize.nn.swhdc_taps import Taps
 from spherize.nn.window import Axis, Window
 from spherize.stencil import Layout, Stencil, needs_plain_operators, planned
 
@@ -24,50 +23,11 @@ from spherize.stencil import Layout, Stencil, needs_plain_operators, planned
 THIN_CHANNELS = 16
 
 
-def ideal_dilation(height: int, max_dilation: int) -> Floats:
-    """Equation 3: R = min(N, 1 / sin φ), for each row."""
-    return np.minimum(max_dilation, 1 / np.sin(row_colatitudes(height)))
-
-
-def dilation_weights(height: int, max_dilation: int) -> tuple[Integers, Floats]:
-    """Equation 4: the two whole dilations around each row's R, and their weights. Both are (height, 2)."""
-    ideal = ideal_dilation(height, max_dilation)[:, None]
-    dilations = ideal.astype(np.int64) + np.arange(2)
-    return dilations, 1 - np.abs(ideal - dilations)
-
-
-class Taps(NamedTuple):
-    """Everything that decides which pixels a layer reads."""
-
-    height: int
-    width: int
-    window: Window
-    max_dilation: int
-    output_width: int
-
-    @property
-    def output_height(self) -> int:
-        return self.window.rows.planar_outputs(self.height)
-
-    def rows(self) -> Integers:
-        """The row that each tap reads, negative in the padding: (output height, kernel height)."""
-        axis = self.window.rows
-        tops = np.arange(self.output_height) * axis.stride - axis.before
-        rows = tops[:, None] + np.arange(axis.kernel) * axis.dilation
-        return np.where(rows < self.height, rows, -1)
-
-    def columns(self) -> tuple[Integers, Floats]:
-        """The two columns that each tap blends, and their weights: (*output shape, kernel width, 2)."""
-        axis = self.window.columns
-        dilations, weights = dilation_weights(self.output_height, self.max_dilation)
-        centres = axis.centres(self.output_width)
-        columns = centres[:, None, None] + axis.offsets()[:, None] * dilations[:, None, None]
-        return columns % self.width, weights[:, None, None]
-
-
 def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
     """Equation 5, for a kernel of odd width. The result is channels-last."""
     outputs, inputs, kernel_height, kernel_width = weight.shape
+    if torch.compiler.is_exporting() and (groups > 1 or inputs < dense.VECTOR_CHANNELS):
+        return in_bands(x, weight, bias, groups, taps)
     # Multiplying first computes every input column, and so wastes what a stride skips.
     if groups > 1 or (taps.window.columns.stride == 1 and outputs <= kernel_height * inputs):
         layer, row_values = _multiply_then_blend(weight, bias, groups, taps), taps.width * outputs

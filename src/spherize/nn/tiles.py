@@ -28,27 +28,25 @@ class Tiles(NamedTuple):
         if self.cut_by is None:
             return results
         tiles = self.cut_by.target.tiles
-        retile = _retile if needs_plain_operators() else _Retile.apply
-        return retile(results, results.shape[0] // tiles, results.shape[2] * tiles)
-
-
-def _retile(images: Tensor, count: int, height: int) -> Tensor:
-    """Cut or stack images along their rows."""
-    channels, _, width = images.shape[1:]
-    return images.permute(0, 2, 3, 1).reshape(count, height, width, channels).permute(0, 3, 1, 2)
+        count, channels, height, width = results.shape[0] // tiles, *results.shape[1:]
+        if not needs_plain_operators():
+            return _Retile.apply(results, count, tiles * height)
+        by_map = results.reshape(count, tiles, channels, height * width)  # runtimes move whole planes fast
+        return by_map.transpose(1, 2).reshape(count, channels, tiles * height, width)
 
 
 class _Retile(torch.autograd.Function):
-    """`_retile`, without telling autograd that it is a view.
+    """Cut or stack images along their rows.
 
-    An in-place activation on a view costs two more copies in the backward pass, and nothing else holds the
-    input.
+    Autograd is not told that this is a view: an in-place activation on a view costs two more copies in
+    the backward pass, and nothing else holds the input.
     """
 
     @staticmethod
     def forward(ctx: Any, images: Tensor, count: int, height: int) -> Tensor:
-        ctx.count, _, ctx.height, _ = images.shape
-        return _retile(images, count, height).detach()
+        ctx.count, channels, ctx.height, width = images.shape
+        rows = images.permute(0, 2, 3, 1).reshape(count, height, width, channels)
+        return rows.permute(0, 3, 1, 2).detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

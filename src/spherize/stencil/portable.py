@@ -22,9 +22,11 @@ def apply_plainly(stencil: Stencil, x: Tensor) -> Tensor:
 
     taps = indices.shape[1]
     by_line = weights.reshape(target.tiles * target.height, -1, taps)
-    if taps == 1 and (weights == 1).all():
-        sums = gather(indices)
-    elif (by_line == by_line[:, :1]).all():
+    if taps == 1 and np.isin(weights, (0, 1)).all():
+        if not weights.all():
+            rows = torch.cat([rows, rows.new_zeros(batch, 1, channels)], 1)
+        sums = gather(np.where(weights, indices, source.rows))
+    elif (by_line == by_line[:, :1]).all():  # weights by latitude: one small product a line
         lines = gather(indices.reshape(by_line.shape).swapaxes(1, 2))
         sums = constant(by_line[:, :1]) @ lines.reshape(batch, len(by_line), taps, by_line.shape[1] * channels)
     else:
