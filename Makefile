@@ -24,6 +24,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/swhdc_step.py
 	$(BIN)/python benchmarks/healpix_step.py
 	$(BIN)/python benchmarks/onnx_runtime.py
+	$(BIN)/python benchmarks/resampling.py
 	$(BIN)/python benchmarks/projection.py $(MESHES)
 	$(BIN)/python benchmarks/folder.py $(MESHES)
 

@@ -7,8 +7,7 @@ from tempfile import TemporaryDirectory
 
 from meshes import given_or_generated, parser
 
-from spherize.data.dataset import open_dataset
-from spherize.grids import parse_grid
+from spherize.data.layouts import open_dataset
 from spherize.training.recipe_files import read_recipe
 
 
@@ -19,13 +18,7 @@ def main():
         for state in ("empty", "full"):
             start = time.perf_counter()
             dataset = open_dataset(folder)
-            splits = dataset.samples(
-                list(dataset.labels),
-                dataset.training_classes(),
-                parse_grid(recipe.grid),
-                recipe.channels,
-                None,
-            )
+            splits = dataset.prepare(dataset.split_names, recipe.reading()).splits
             seconds = time.perf_counter() - start
             print(f"{sum(map(len, splits.values()))} files, cache {state}: {seconds:.1f} s")
     kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

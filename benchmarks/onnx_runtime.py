@@ -12,7 +12,9 @@ import spherize as sz
 
 
 def runner(model, x):
-    program = torch.onnx.export(model, (x[:2],), input_names=["x"], dynamic_shapes=[{0: "batch"}], verbose=False)
+    program = torch.onnx.export(
+        model, (x[:2],), input_names=["x"], dynamic_shapes=[{0: "batch"}], verbose=False
+    )
     options = onnxruntime.SessionOptions()
     # An idle session would otherwise spin on the cores that the next one needs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -26,5 +28,7 @@ if __name__ == "__main__":
     for name, build in NETWORKS.items():
         for method, grid in (("swhdc", sz.Equirect(256)), ("healpix", sz.Healpix(6))):
             model, (maps, images) = build().eval(), inputs(grid, 3)
-            t = interleaved({"planar": runner(model, images), "ours": runner(sz.convert(model, method), maps)}, 15)
+            t = interleaved(
+                {"planar": runner(model, images), "ours": runner(sz.convert(model, method), maps)}, 15
+            )
             print(f"{name}, {method}, {grid}: {t['ours'] / t['planar']:.2f}× planar", flush=True)

@@ -36,6 +36,8 @@ for place, grid, channels, index, title in (
     (places[2], sz.Healpix(5), "rays", 1, "its faces' slant on Healpix(5)"),
 ):
     axes = figure.add_subplot(place, title=title)
-    axes.imshow(unrolled(sz.project(mesh, grid, channels).numpy(), grid, 384)[index], COLOURS)
+    axes.imshow(
+        unrolled(sz.Map(sz.project(mesh, grid, channels).numpy(), grid), 384).values[index], COLOURS
+    )
     axes.set_axis_off()
 figure.savefig(Path(__file__).with_name("overview.png"), dpi=110)

@@ -5,6 +5,7 @@ import torch
 
 from spherize.cli import main
 from spherize.data.furniture import write_furniture
+from spherize.data.rooms import write_rooms
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -45,11 +46,28 @@ def furniture(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained_run(furniture, tmp_path_factory):
-    run = tmp_path_factory.mktemp("runs") / "run"
-    with pytest.raises(SystemExit, match="0"):
-        main(["train", str(furniture), "--out", str(run), "--epochs", "12", "--grid", "equirect:32"])
+def rooms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "rooms"
+    write_rooms(folder, {"train": 24, "test": 4}, 64)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def train(tmp_path_factory):
+    """Train into a new folder, and return it."""
+
+    def run(data, *options):
+        out = tmp_path_factory.mktemp("runs") / "run"
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(["train", *map(str, (data, "--out", out, *options))])
+        return out
+
     return run
+
+
+@pytest.fixture(scope="session")
+def trained_run(furniture, train):
+    return train(furniture, "--epochs", 12, "--grid", "equirect:32")
 
 
 @pytest.fixture

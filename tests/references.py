@@ -53,13 +53,17 @@ def swhdc(x, weight, bias, stride, padding, dilation, groups, max_dilation):
 
 
 def tangent(x, weight, bias, stride, padding, dilation, groups, more_below=0):
-    """Each tap as a point in space, read by `grid_sample` from a map continued past the seam and the poles."""
+    """Each tap as a point in space, read from a map continued past the seam and the poles."""
     (height, width), kernel = x.shape[2:], weight.shape[2:]
     centres = []
-    for size, k, s, p, d, closed in zip((height + more_below, width), kernel, stride, padding, dilation, (0, 1), strict=True):
+    for size, k, s, p, d, closed in zip(
+        (height + more_below, width), kernel, stride, padding, dilation, (0, 1), strict=True
+    ):
         count = max((size + 2 * p - d * (k - 1) - 1) // s + 1, closed * math.ceil(size / s))
         centres.append(torch.arange(count, dtype=torch.float64) * s - p + d * (k // 2) + 0.5)
-    phi, theta = torch.meshgrid(centres[0] * math.pi / height, centres[1] * 2 * math.pi / width, indexing="ij")
+    phi, theta = torch.meshgrid(
+        centres[0] * math.pi / height, centres[1] * 2 * math.pi / width, indexing="ij"
+    )
     point = torch.stack([theta.cos() * phi.sin(), theta.sin() * phi.sin(), phi.cos()])
     east = torch.stack([-theta.sin(), theta.cos(), 0 * theta])
     south = torch.linalg.cross(east, point, dim=0)

@@ -11,39 +11,54 @@ from spherize.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from spherize import nn, testing
     from spherize.conversion import convert, describe
-    from spherize.grids import Equirect, Healpix
-    from spherize.io import read_mesh
+    from spherize.grids import Cubemap, Equirect, Healpix, Perspective
+    from spherize.io.map_file import read_map, write_map
+    from spherize.io.maps import Map
+    from spherize.io.mesh_file import read_mesh
     from spherize.meshes import Mesh, project
     from spherize.models import create_model
+    from spherize.resampling import resample
     from spherize.training.saved import load
 
 __version__ = "0.1.0"
 __all__ = [
+    "Cubemap",
     "Equirect",
     "Healpix",
     "InputError",
     "InputWarning",
+    "Map",
     "Mesh",
+    "Perspective",
     "convert",
     "create_model",
     "describe",
     "load",
     "nn",
     "project",
+    "read_map",
     "read_mesh",
+    "resample",
     "testing",
+    "write_map",
 ]
 
 _HOMES = {
+    "Cubemap": "grids",
     "Equirect": "grids",
     "Healpix": "grids",
+    "Map": "io.maps",
     "Mesh": "meshes",
+    "Perspective": "grids",
     "convert": "conversion",
     "create_model": "models",
     "describe": "conversion",
     "load": "training.saved",
     "project": "meshes",
-    "read_mesh": "io",
+    "read_map": "io.map_file",
+    "read_mesh": "io.mesh_file",
+    "resample": "resampling",
+    "write_map": "io.map_file",
 }
 
 

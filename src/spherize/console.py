@@ -2,14 +2,19 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 from typing import TYPE_CHECKING, TypeVar
 
 from spherize.errors import InputError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+QUIET = Event()  # set in each process of a run but the first
+_LOOK_AHEAD = 32  # items a thread, so that one large file does not leave the others idle
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,11 +25,12 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
-def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+def note(text: str, by_any_process: bool = False) -> None:
+    if by_any_process or not QUIET.is_set():
+        print(printable(text), file=sys.stderr, flush=True)
 
 
-def progress_bar() -> "Progress":
+def progress_bar(shown: bool = True) -> "Progress":
     """A bar that vanishes when done, and is not drawn into a log file."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -37,12 +43,20 @@ def progress_bar() -> "Progress":
         transient=True,
         redirect_stdout=False,
         refresh_per_second=4,
-        disable=not console.is_terminal,
+        disable=QUIET.is_set() or not (shown and console.is_terminal),
     )
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[Item], object], items: Sequence[Item]) -> None:
+    if len(items) == 1:
+        work(items[0])
+        return
+    with ThreadPoolExecutor(core_count()) as pool:
+        list(pool.map(work, items))
 
 
 def on_all_cores(
@@ -59,13 +73,25 @@ def on_all_cores(
         except InputError as error:
             return InputError(*error.args)  # without its traceback, which holds the file's bytes
 
-    pool = ThreadPoolExecutor(core_count())
+    results = ahead(attempt, items, core_count(), _LOOK_AHEAD * core_count())
+    if title is None:
+        yield from results
+    else:
+        with progress_bar() as bar:
+            yield from bar.track(results, len(items), description=title)
+
+
+def ahead(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int = 1, distance: int = 2
+) -> Iterator[Result]:
+    """Each item's result in order, made on other threads at most `distance` before it is asked for."""
+    pool = ThreadPoolExecutor(threads)
     try:
-        results = pool.map(attempt, items)
-        if title is None:
-            yield from results
-        else:
-            with progress_bar() as bar:
-                yield from bar.track(results, len(items), description=title)
+        pending = deque(pool.submit(work, item) for item in items[:distance])
+        for item in items[distance:]:
+            pending.append(pool.submit(work, item))
+            yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -22,7 +22,9 @@ __all__ = ["assert_rotates", "assert_seamless", "quarter_turn"]
 Network = Callable[[Tensor], Any]
 
 
-def assert_seamless(network: Network, maps: Tensor, columns: int | None = None, tolerance: float = 1e-4) -> None:
+def assert_seamless(
+    network: Network, maps: Tensor, columns: int | None = None, tolerance: float = 1e-4
+) -> None:
     """Rolling equirect maps (B, C, H, W) rolls each output map, and leaves other outputs as they were.
 
     `columns`, by default half the width, must be a multiple of the network's stride. `tolerance` is

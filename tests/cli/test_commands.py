@@ -9,7 +9,6 @@ from matplotlib.image import imread
 
 import spherize as sz
 from spherize.cli import demo
-from spherize.io.npy import read_map
 
 
 @pytest.fixture
@@ -59,7 +58,7 @@ def test_a_bare_healpix_array_must_say_its_order(tmp_path, spherize):
     status, _, errors = spherize("show", tmp_path / "ring.npy", "--out", tmp_path / "map.png")
     assert status == 1
     assert "--order" in errors
-    np.testing.assert_array_equal(read_map(tmp_path / "ring.npy", "ring")[0], nested[None])
+    np.testing.assert_array_equal(sz.read_map(tmp_path / "ring.npy", order="ring").values, nested[None])
 
 
 def test_project_finishes_a_folder_past_a_bad_file(chair, tmp_path, spherize):
@@ -127,7 +126,7 @@ def test_a_run_is_never_overwritten(furniture, trained_run, spherize):
         ("project {chair} --out map.png", "spherize show"),
         ("project {chair} --out {chair}/map.npy", "map.npy"),
         ("project {chair} --out map.npy --grid healpix:64", "nside"),
-        ("show {run}/metrics.json --out map.png", "not a mesh file"),
+        ("show {run}/metrics.json --out map.png", "not a map file"),
         ("show {chair} --out map.txt", ".png"),
     ],
 )

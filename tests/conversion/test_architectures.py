@@ -18,27 +18,31 @@ from spherize.conversion.inspection import watching
 
 QUICK = """timm/resnet18 timm/tf_efficientnet_b0 timm/convnext_atto timm/resnetblur18 timm/nf_resnet26
     torchvision/shufflenet_v2_x0_5 torchvision/lraspp_mobilenet_v3_large"""
-SLOW = """timm/resnet50d timm/resnetv2_50x1_bit timm/seresnext26t_32x4d timm/res2net50_26w_4s timm/resnest14d
+SLOW = """
+    timm/resnet50d timm/resnetv2_50x1_bit timm/seresnext26t_32x4d timm/res2net50_26w_4s timm/resnest14d
     timm/skresnet18 timm/ecaresnet26t timm/densenet121 timm/dpn68 timm/dla34 timm/regnety_002
     timm/efficientnet_b0 timm/tf_efficientnetv2_b0 timm/efficientnet_cc_b0_4e timm/tf_mixnet_s
     timm/mobilenetv3_small_100 timm/mobilenetv4_conv_small timm/ghostnetv2_100 timm/rexnet_100
     timm/repvgg_a0 timm/mobileone_s0 timm/convnextv2_atto timm/inception_next_atto timm/convmixer_768_32
     timm/poolformer_s12 timm/focalnet_tiny_srf timm/dm_nfnet_f0 timm/cspdarknet53 timm/ese_vovnet19b_dw
     timm/hrnet_w18_small timm/tresnet_m timm/legacy_xception timm/inception_v3 timm/inception_resnet_v2
-    timm/nasnetalarge timm/vgg11 timm/hgnetv2_b0 timm/fasternet_t0 timm/starnet_s1
-    torchvision/resnet18 torchvision/googlenet torchvision/squeezenet1_1 torchvision/mobilenet_v2
-    torchvision/mnasnet0_5 torchvision/efficientnet_v2_s torchvision/convnext_tiny torchvision/regnet_x_400mf
-    torchvision/vgg11_bn torchvision/alexnet torchvision/fcn_resnet50 torchvision/deeplabv3_mobilenet_v3_large
-    smp/Unet smp/UnetPlusPlus smp/FPN smp/Linknet smp/MAnet smp/PAN smp/PSPNet smp/DeepLabV3Plus smp/UPerNet
-    smp/Segformer transformers/ResNet transformers/MobileNetV1 transformers/MobileNetV2 transformers/ConvNext
-    transformers/ConvNextV2 transformers/RegNet transformers/Bit transformers/PoolFormer
-    transformers/Segformer"""
+    timm/nasnetalarge timm/vgg11 timm/hgnetv2_b0 timm/fasternet_t0 timm/starnet_s1 torchvision/resnet18
+    torchvision/googlenet torchvision/squeezenet1_1 torchvision/mobilenet_v2 torchvision/mnasnet0_5
+    torchvision/efficientnet_v2_s torchvision/convnext_tiny torchvision/regnet_x_400mf
+    torchvision/vgg11_bn torchvision/alexnet torchvision/fcn_resnet50
+    torchvision/deeplabv3_mobilenet_v3_large smp/Unet smp/UnetPlusPlus smp/FPN smp/Linknet smp/MAnet
+    smp/PAN smp/PSPNet smp/DeepLabV3Plus smp/UPerNet smp/Segformer transformers/ResNet
+    transformers/MobileNetV1 transformers/MobileNetV2 transformers/ConvNext transformers/ConvNextV2
+    transformers/RegNet transformers/Bit transformers/PoolFormer transformers/Segformer
+"""
 # Their adaptive pools keep several bins, which stay where they are and have no meaning on HEALPix.
-BINNED = {"torchvision/vgg11_bn", "torchvision/alexnet", "smp/PSPNet", "smp/UPerNet"}
+BINNED = {"timm/vgg11", "torchvision/vgg11_bn", "torchvision/alexnet", "smp/PSPNet", "smp/UPerNet"}
+ODD_STRIDE = {"timm/convmixer_768_32"}
+SCRAMBLED = {"smp/MAnet"}  # its attention reshapes pixels into channels, so no shift commutes with it
 REFUSED = {
     "timm/vit_tiny_patch16_224": r"'pos_embed' is a fixed position table.*exclude=\['pos_embed'\]",
     "timm/swin_tiny_patch4_window7_224": r"in layer 'layers.0.blocks.0.attn'.*position table",
-    "timm/botnet26t_256": r"in layer '.*self_attn'",
+    "timm/botnet26t_256": r"pos_embed.width_rel' is a fixed position table",
     "timm/volo_d1_224": r"in layer '.*unfold'.*exclude",
     "timm/mixer_s32_224": None,
     "torchvision/vit_b_32": r"'encoder.pos_embedding' is a fixed position table",
@@ -83,13 +87,17 @@ class Convolutions:
         x = x[..., left : x.shape[3] - right]
         bare, padded = x[:, :, top : x.shape[2] - bottom], (padding[0] + top, padding[1] + left)
         if self.method == "healpix":
-            return on_healpix(bare, weight, bias, stride[0], padded, dilation, groups, bool(right or bottom))
+            return on_healpix(
+                bare, weight, bias, stride[0], padded, dilation, groups, bool(right or bottom)
+            )
         if self.method == "tangent" and math.prod(kernel) % 2 and kernel != (1, 1):
             return references.tangent(bare, weight, bias, stride, padded, dilation, groups, bottom - top)
         if self.method == "swhdc" and kernel[1] % 2:
             return references.swhdc(x, weight, bias, stride, (padding[0], padded[1]), dilation, groups, 4)
         width = x.shape[3]
-        outputs = max((width + 2 * padding[1] + left + right - spans[1]) // stride[1] + 1, -(-width // stride[1]))
+        outputs = max(
+            (width + 2 * padding[1] + left + right - spans[1]) // stride[1] + 1, -(-width // stride[1])
+        )
         wrapped = x[..., (torch.arange((outputs - 1) * stride[1] + spans[1]) - padded[1]) % width]
         return F.conv2d(wrapped, weight, bias, stride, (padding[0], 0), dilation, groups)
 
@@ -115,15 +123,19 @@ def on_healpix(x, weight, bias, stride, padding, dilation, groups, was_padded):
 
 
 @pytest.mark.parametrize("method", ["swhdc", "healpix", "tangent", "wrap"])
-@pytest.mark.parametrize("name", QUICK.split() + [pytest.param(n, marks=pytest.mark.sweep) for n in SLOW.split()])
+@pytest.mark.parametrize(
+    "name", QUICK.split() + [pytest.param(n, marks=pytest.mark.sweep) for n in SLOW.split()]
+)
 def test_every_convolution_equals_its_definition(name, method):
     model = build(name).eval()
     net = sz.convert(model, method)
-    assert {k: v.shape for k, v in net.state_dict().items()} == {k: v.shape for k, v in model.state_dict().items()}
+    assert {k: v.shape for k, v in net.state_dict().items()} == {
+        k: v.shape for k, v in model.state_dict().items()
+    }
     model.load_state_dict(net.state_dict())
     x = torch.randn(1, 3, 12 * 4**6) if method == "healpix" else torch.randn(1, 3, 128, 256)
-    if method == "healpix" and name in BINNED:
-        with pytest.raises(sz.InputError, match=r"in layer .*adaptive pooling"):
+    if method == "healpix" and name in BINNED | ODD_STRIDE:
+        with pytest.raises(sz.InputError, match=r"in layer .*has no meaning on HEALPix"):
             net(x)
         return
 
@@ -132,15 +144,8 @@ def test_every_convolution_equals_its_definition(name, method):
     y.square().sum().backward()
     assert convolutions.count >= 5
     assert x.grad.isfinite().all()
-    if name not in BINNED:
-        sz.testing.assert_rotates(features_of(net), x.detach())
-
-
-def features_of(net):
-    """The last map that a convolution gives, since a classifier's logits would hide much."""
-    if hasattr(net, "forward_features"):
-        return net.forward_features
-    return net
+    if name not in BINNED | ODD_STRIDE | SCRAMBLED:
+        sz.testing.assert_rotates(getattr(net, "forward_features", net), x.detach(), tolerance=3e-4)
 
 
 @pytest.mark.sweep

@@ -95,7 +95,9 @@ def test_a_pad_to_match_another_map_is_part_of_the_map(x):
 def test_a_shift_crosses_the_edges(method):
     class Shifts(nn.Module):
         def forward(self, x):
-            kernel = torch.zeros(3, 1, 3, 3).index_put_((torch.arange(3), *torch.tensor([0, 2, 0])), torch.tensor(1.0))
+            kernel = torch.zeros(3, 1, 3, 3).index_put_(
+                (torch.arange(3), *torch.tensor([0, 2, 0])), torch.tensor(1.0)
+            )
             padded = F.pad(x, (1, 1, 1, 1))
             return F.conv2d(x, kernel, padding=1, groups=3), F.pad(x, (1, -1, -1, 1)), padded[:, :, 2:, :-2]
 

@@ -21,7 +21,9 @@ def build(name):
     if name == "small":
         stem = [nn.Conv2d(3, 8, 5, 2, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
         body = [nn.Conv2d(8, 8, 3, 1, 1), nn.Conv2d(8, 8, 3, 1, 1, groups=8), nn.Conv2d(8, 16, 3, 2, 1)]
-        return nn.Sequential(*stem, *body, nn.ConvTranspose2d(16, 4, 4, 2, 1), nn.UpsamplingBilinear2d(None, 2))
+        return nn.Sequential(
+            *stem, *body, nn.ConvTranspose2d(16, 4, 4, 2, 1), nn.UpsamplingBilinear2d(None, 2)
+        )
     model = timm.create_model(name)
     for key, weight in model.named_parameters():
         if key.endswith(("gamma", "bn2.weight")):  # they start near zero, which would hide the blocks
@@ -29,7 +31,10 @@ def build(name):
     return model
 
 
-SLOW = [pytest.param(n, marks=pytest.mark.sweep) for n in ("resnet18", "efficientnet_b0", "convnext_tiny", "unet")]
+SLOW = [
+    pytest.param(n, marks=pytest.mark.sweep)
+    for n in ("resnet18", "efficientnet_b0", "convnext_tiny", "unet")
+]
 
 
 @pytest.fixture(params=["swhdc", "healpix"])

@@ -21,7 +21,20 @@ def test_each_operation_has_a_row(model):
         ("6", "interpolate", "wrap"),
         ("7", "max_pool2d 2×2", "planar (excluded)"),
     ]
-    assert table.splitlines()[4].split() == ["5", "conv2d", "2×2", "wrap", "(2,", "4,", "8,", "16)", "(2,", "4,", "4,", "8)"]
+    assert table.splitlines()[4].split() == [
+        "5",
+        "conv2d",
+        "2×2",
+        "wrap",
+        "(2,",
+        "4,",
+        "8,",
+        "16)",
+        "(2,",
+        "4,",
+        "4,",
+        "8)",
+    ]
 
 
 def test_nothing_changes(model):
@@ -34,7 +47,7 @@ def test_nothing_changes(model):
 
 
 def test_a_planar_model_is_refused(model):
-    with pytest.raises(sz.InputError, match="sz.convert"):
+    with pytest.raises(sz.InputError, match=r"sz\.convert"):
         sz.describe(model, torch.randn(2, 3, 8, 16))
 
 

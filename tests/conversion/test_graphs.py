@@ -93,7 +93,9 @@ def test_compiled_around_a_graph_break(method):
 
 
 def test_exported_with_a_dynamic_batch(net, method):
-    program = torch.export.export(net, (maps_for(method, 2),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    program = torch.export.export(
+        net, (maps_for(method, 2),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
+    )
     x = maps_for(method, 3)
     assert_same_function(program.module(), net, x)
     assert "spherize" not in str([node.target for node in program.graph.nodes])
@@ -111,7 +113,9 @@ def test_a_compiled_checkpoint_of_a_function(method, reentrant):
             return checkpoint(lambda x: F.conv2d(x, self.weight), x, use_reentrant=reentrant)
 
     net = sz.convert(Checkpointed(), method).double()
-    assert_same_function(torch.compile(net, fullgraph=True, backend="aot_eager"), net.convolve, maps_for(method, 2))
+    assert_same_function(
+        torch.compile(net, fullgraph=True, backend="aot_eager"), net.convolve, maps_for(method, 2)
+    )
 
 
 def test_function_transforms(method):
@@ -125,7 +129,9 @@ def test_function_transforms(method):
 
 
 @pytest.mark.parametrize(
-    ("layer", "method"), [(sz.nn.SWHDConv2d, "swhdc"), (sz.nn.HealpixConv, "healpix")], ids=["swhdc", "healpix"]
+    ("layer", "method"),
+    [(sz.nn.SWHDConv2d, "swhdc"), (sz.nn.HealpixConv, "healpix")],
+    ids=["swhdc", "healpix"],
 )
 def test_layers_compile_whole(layer, method):
     net = nn.Sequential(layer(4, 4, 3, padding=1), nn.ReLU(), layer(4, 2, 3, 2, 1)).double()

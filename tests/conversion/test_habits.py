@@ -55,7 +55,13 @@ def net(model, method):
 def test_copies_pickles_and_threads(net, x):
     torch.save(net, file := io.BytesIO())
     loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
-    twins = [copy.deepcopy(net), copy.copy(net), pickle.loads(pickle.dumps(net)), loaded, nn.DataParallel(net)]
+    twins = [
+        copy.deepcopy(net),
+        copy.copy(net),
+        pickle.loads(pickle.dumps(net)),
+        loaded,
+        nn.DataParallel(net),
+    ]
     with ThreadPoolExecutor(4) as pool:
         for y in pool.map(lambda twin: twin(x).cpu(), twins * 4):
             assert_relative(y, net.cpu()(x))
@@ -64,10 +70,14 @@ def test_copies_pickles_and_threads(net, x):
 def test_converting_again_replaces_the_method_and_changes_no_other_model(model, net, method, x):
     for earlier in METHODS:
         first = sz.convert(model, earlier, exclude=["up"])
-        before = sz.describe(first, torch.ones(1, 3, 48) if earlier == "healpix" else torch.ones(1, 3, 4, 8))
+        before = sz.describe(
+            first, torch.ones(1, 3, 48) if earlier == "healpix" else torch.ones(1, 3, 4, 8)
+        )
         assert torch.equal(sz.convert(first, method)(x), net(x))
         assert torch.equal(sz.convert(nn.Sequential(first), method)(x), net(x))
-        assert before == sz.describe(first, torch.ones(1, 3, 48) if earlier == "healpix" else torch.ones(1, 3, 4, 8))
+        assert before == sz.describe(
+            first, torch.ones(1, 3, 48) if earlier == "healpix" else torch.ones(1, 3, 4, 8)
+        )
     assert type(model.first) is nn.Conv2d
 
 
@@ -122,7 +132,11 @@ def test_a_layer_stays_spherical_when_its_parametrization_is_removed(method, x, 
     conv = nn.Conv2d(3, 2, 3)
     net = sz.convert(conv, method)
     expected = net(x)
-    net = sz.convert(parametrizations.weight_norm(conv), method) if first else parametrizations.weight_norm(net)
+    net = (
+        sz.convert(parametrizations.weight_norm(conv), method)
+        if first
+        else parametrizations.weight_norm(net)
+    )
     assert_relative(copy.deepcopy(net)(x), expected)
     parametrize.remove_parametrizations(net, "weight")
     assert_relative(net(x), expected)

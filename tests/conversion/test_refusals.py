@@ -13,7 +13,10 @@ class Layer(nn.Module):
     def __init__(self, function):
         super().__init__()
         self.function = function
-        self.weight, self.table = nn.Parameter(torch.randn(3, 3, 3, 3)), nn.Parameter(torch.randn(1, 3, 4, 4))
+        self.weight, self.table = (
+            nn.Parameter(torch.randn(3, 3, 3, 3)),
+            nn.Parameter(torch.randn(1, 3, 4, 4)),
+        )
 
     def forward(self, x):
         return self.function(self, x)
@@ -85,7 +88,9 @@ def test_what_only_resembles_them_runs(function, x):
     assert converted(function)(x).isfinite().all()
 
 
-@pytest.mark.parametrize("function", [lambda self, x: x.roll(1, 3), lambda self, x: torch.fft.rfft2(x).real])
+@pytest.mark.parametrize(
+    "function", [lambda self, x: x.roll(1, 3), lambda self, x: torch.fft.rfft2(x).real]
+)
 def test_faces_are_not_periodic(function):
     with pytest.raises(sz.InputError, match="in layer '1'"):
         converted(function, "healpix")(torch.randn(1, 3, 192))

@@ -8,8 +8,8 @@ from scipy.ndimage import map_coordinates
 
 import spherize as sz
 from spherize.data.augmentation import rotations
-from spherize.data.dataset import open_dataset
 from spherize.data.digits import draw_digits
+from spherize.data.layouts import open_dataset
 
 
 def idx(values):

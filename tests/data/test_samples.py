@@ -8,37 +8,52 @@ from scipy.stats import kstest
 import spherize as sz
 from spherize.data.augmentation import MIRROR, Augmentation, Blur, Noise, Step, Stretch, Turn, rotations
 from spherize.data.batches import FixedBatches, TrainingBatches
-from spherize.data.cache import cached_map, read_entry
-from spherize.data.dataset import open_dataset, split_off
-from spherize.meshes import Projection
+from spherize.data.cache import Shelf
+from spherize.data.layouts import open_dataset
+from spherize.data.readers import Item, Meshes, Reading
+from spherize.data.samples import split_off
+from spherize.data.symmetry import pixel_order, spin_steps
 
 GRID = sz.Equirect(8)
 
 
 def samples_of(folder, grid=GRID, channels="depth"):
-    dataset = open_dataset(folder)
-    return dataset.samples(["train"], dataset.training_classes(), grid, channels, None)["train"]
+    return open_dataset(folder).prepare(["train"], Reading(grid, channels)).splits["train"]
 
 
 def test_the_cache_is_keyed_on_content_and_options(furniture, tmp_path):
+    def entry(path, *reading):
+        shelf = Shelf(Meshes(Reading(*reading)))
+        digest = shelf.reader.digest(Item(path))
+        return shelf.folder / digest, shelf.array(Item(path), digest)
+
     chair, mug = (next((furniture / name / "train").iterdir()) for name in ("chair", "mug"))
-    path, projection = shutil.copy(chair, tmp_path / "a.off"), Projection.of(GRID, "depth")
-    entry = cached_map(path, projection, None)
-    assert cached_map(chair, projection, None) == entry
-    others = [
-        (projection, "y"),
-        (Projection.of(GRID, "rays"), None),
-        (Projection.of(sz.Equirect(8, 8), "depth"), None),
-    ]
-    assert len({entry, *(cached_map(path, *options) for options in others)}) == 4
+    path = shutil.copy(chair, tmp_path / "a.off")
+    assert entry(chair, GRID, "depth")[0] == entry(path, GRID, "depth")[0]
+    readings = [(GRID, "depth"), (GRID, "depth", "y"), (GRID, "rays"), (sz.Equirect(8, 8), "depth")]
+    assert len({entry(path, *reading)[0] for reading in readings}) == 4
 
     before = path.stat()
     path.write_bytes(mug.read_bytes())
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    cached_map(path, projection, None).write_bytes(b"damaged")
-    np.testing.assert_array_equal(
-        read_entry(cached_map(path, projection, None), projection), projection(sz.read_mesh(mug))
-    )
+    place, _ = entry(path, GRID, "depth")
+    for damage in (b"short", bytes(place.stat().st_size), b""):
+        place.write_bytes(damage)
+        np.testing.assert_array_equal(entry(path, GRID, "depth")[1], sz.project(sz.read_mesh(mug), GRID))
+
+
+@pytest.mark.parametrize("grid", [GRID, sz.Equirect(7, 9), sz.Healpix(2)], ids=str)
+def test_a_grids_own_symmetries_only_move_pixels(grid):
+    steps = Augmentation(mirror=Step(0.5), flip=Step(0.5), spin=Step(1))
+    directions = grid.unit_vectors().reshape(-1, 3)
+    orders = [
+        (pose, pixel_order(grid, pose))
+        for pose in steps.poses(40, np.random.default_rng(0), spin_steps(grid))
+    ]
+    assert sum(order is not None for _, order in orders) >= (15 if grid.size == 63 else 40)
+    for pose, order in orders:
+        if order is not None:
+            np.testing.assert_allclose(directions[order], directions @ pose, atol=1e-12)
 
 
 @pytest.mark.parametrize("grid", [GRID, sz.Equirect(7, 9), sz.Healpix(2)], ids=str)
@@ -97,17 +112,18 @@ def test_each_augmentation_keeps_its_probability_and_range():
 def test_an_epoch_follows_from_its_number(furniture):
     fixed = FixedBatches(samples_of(furniture), 8, "z", seed=0)
     batches = TrainingBatches(fixed, Augmentation(mirror=Step(0.5)), balance=0)
-    first, again = (np.concatenate([maps for maps, _ in batches]) for _ in range(2))
-    batches.epoch = 1
+    first, again, second = (np.concatenate([maps for maps, _ in batches.epoch(n)]) for n in (0, 0, 1))
     np.testing.assert_array_equal(first, again)
-    assert not np.array_equal(first, np.concatenate([maps for maps, _ in batches]))
-    assert np.bincount(np.concatenate([labels for _, labels in batches])).tolist() == [16] * 7
+    assert not np.array_equal(first, second)
+    assert np.bincount(np.concatenate([labels for _, labels in batches.epoch(0)])).tolist() == [16] * 7
 
 
 def test_balancing_evens_out_the_classes(furniture):
     uneven = samples_of(furniture).subset(np.arange(20))
     batches = TrainingBatches(FixedBatches(uneven, 2, "none", 0), Augmentation(), balance=1)
-    assert np.bincount(np.concatenate([labels for _, labels in batches])) == pytest.approx([10, 10], abs=2)
+    assert np.bincount(np.concatenate([labels for _, labels in batches.epoch(0)])) == pytest.approx(
+        [10, 10], abs=2
+    )
 
 
 def test_a_test_rotation_stays_with_its_sample(furniture):

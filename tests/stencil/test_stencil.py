@@ -48,7 +48,7 @@ def test_plans_are_kept_within_a_bound():
 
     first = identity(2**21)
     assert identity(2**21) is first
-    for extra in range(1, 14):
+    for extra in range(1, 18):
         identity(2**21 + extra)
     assert stencil._plans.currsize <= stencil.PLAN_BYTES
     assert identity(2**21) is not first

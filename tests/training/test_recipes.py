@@ -2,18 +2,20 @@ import pytest
 import torch
 
 import spherize as sz
-from spherize.training.classifier import build_network
-from spherize.training.history import Epoch, best_epoch
+from spherize.training.history import best_epoch
 from spherize.training.loop import learning_rate_factor
 from spherize.training.recipe_files import BUILT_IN, parse_settings, read_recipe
+from spherize.training.tasks import build_model
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_recipe_builds_its_network(name):
-    recipe = read_recipe(name)
-    network = build_network(recipe, classes=40, fresh=False)
+    is_dense = name.endswith(("masks", "targets", "demo", "2d3ds"))
+    defaults = {"channels": "rgb"} if name.startswith(("photo", "rooms")) else {}
+    recipe = read_recipe(name, None, defaults | {"task": "segmentation" if is_dense else "classification"})
+    model = build_model(recipe, list("abc"), fresh=False).eval()
     with torch.no_grad():
-        assert network.eval()(torch.zeros(1, *recipe.input_shape)).shape == (1, 40)
+        assert model(torch.zeros(1, *recipe.input_shape)).shape == (1, 3, *model.grid.shape * is_dense)
 
 
 def test_swhdc_paper_is_section_iv_a():
@@ -95,7 +97,7 @@ def test_parts_share_the_grid_the_split_and_the_options():
         ('grid = "sphere"', "unknown grid"),
         ('channels = "colour"', "unknown channels"),
         ('extends = "mine.toml"', "extends itself"),
-        ('extends = "nothing"', "built-in recipes are meshes"),
+        ('extends = "nothing"', "built-in recipes are .*meshes"),
     ],
 )
 def test_mistakes_name_the_file_and_the_key(tmp_path, text, message):
@@ -105,10 +107,6 @@ def test_mistakes_name_the_file_and_the_key(tmp_path, text, message):
 
 
 def test_the_best_epoch_is_chosen_on_validation_alone():
-    history = [
-        Epoch(1, 9, 0, 0.2, 0.8, 1),
-        Epoch(2, 9, 0, 0.4, 0.9, 1),
-        Epoch(3, 9, 0, 0.3, 0.9, 1),
-        Epoch(4, 0, 1, 0.5, 0.7, 1),
-    ]
-    assert (best_epoch(history, "accuracy").number, best_epoch(history, "loss").number) == (3, 1)
+    scores = enumerate([(0.2, 0.8), (0.4, 0.9), (0.3, 0.9), (0.5, 0.7)], 1)
+    history = [{"number": n, "val_loss": loss, "val_accuracy": accuracy} for n, (loss, accuracy) in scores]
+    assert (best_epoch(history, "accuracy"), best_epoch(history, "loss")) == (3, 1)

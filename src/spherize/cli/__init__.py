@@ -1,5 +1,6 @@
 """The `spherize` command: parse, call, print. Each command imports what it needs, so that help is quick."""
 
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from spherize import __version__
-from spherize.cli import demo, maps, models
+from spherize.cli import demo, maps, models, training
 from spherize.cli.output import report_error
 from spherize.console import note
 from spherize.errors import InputError
@@ -20,7 +21,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, models.train, models.evaluate, models.predict, models.export, maps.project, maps.show):
+for command in (
+    demo.demo,
+    training.train,
+    training.evaluate,
+    models.predict,
+    models.export,
+    maps.project,
+    maps.resample,
+    maps.show,
+    training.cache,
+):
     app.command()(command)
 
 
@@ -43,11 +54,20 @@ def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
     note(f"warning: {message}")
 
 
+def _stop(number: int, frame: Any) -> None:
+    """Leave by an exception, so that half-written files are removed."""
+    sys.exit(128 + number)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, _stop)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="spherize")
         except (InputError, OSError) as error:
             report_error(error)
+            sys.exit(1)
+        except MemoryError:
+            report_error(MemoryError("out of memory; use a smaller grid, batch_size or file"))
             sys.exit(1)

@@ -1,40 +1,55 @@
-"""The main job from end to end, on meshes made on the spot."""
+"""The main jobs from end to end, on data made on the spot."""
 
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
-from spherize.cli.models import evaluate, predict, train
+from spherize.cli.models import predict
 from spherize.cli.output import say, say_report
+from spherize.cli.training import evaluate, train
 from spherize.console import note
 from spherize.errors import InputError
 
 MESHES_PER_FAMILY = {"train": 100, "test": 30}
+ROOMS, ROOM_HEIGHT = {"train": 200, "test": 30}, 256
 EPOCHS = 10
 
 
 def demo(
+    kind: Annotated[
+        Literal["meshes", "rooms"], Argument(help="Classify meshes, or segment panoramas.")
+    ] = "meshes",
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="A new folder; spherize-demo by default.")
     ] = None,
 ) -> None:
-    """Generate meshes, then train, evaluate and predict on them."""
+    """Generate data, then train, evaluate and predict on it."""
     from spherize.data.furniture import FAMILIES, write_furniture
+    from spherize.data.rooms import write_rooms
 
     names = (Path("spherize-demo" + f"-{number}" * (number > 1)) for number in count(1))
     out = out or next(name for name in names if not name.exists())
-    data, run = out / "meshes", out / "run"
+    data, run = out / kind, out / "run"
     if data.exists() or run.exists():
-        raise InputError(f"{out}: already holds meshes or a run; choose another --out, or remove it")
-    note(f"Writing {sum(MESHES_PER_FAMILY.values())} meshes each of {', '.join(FAMILIES)} to {data}")
-    write_furniture(data, MESHES_PER_FAMILY)
+        raise InputError(f"{out}: already holds {kind} or a run; choose another --out, or remove it")
+    if kind == "meshes":
+        note(f"Writing {sum(MESHES_PER_FAMILY.values())} meshes each of {', '.join(FAMILIES)} to {data}")
+        write_furniture(data, MESHES_PER_FAMILY)
+        recipe, some = "meshes", "*/test/*_000.off"
+    else:
+        note(f"Writing {sum(ROOMS.values())} rooms, with their depth and their labels, to {data}")
+        write_rooms(data, ROOMS, ROOM_HEIGHT)
+        recipe, some = "rooms-demo", "test/images/room_00[0-2].jpg"
 
-    say(f"$ spherize train {data} --out {run} --epochs {EPOCHS}")
-    train(data, run, epochs=EPOCHS)
+    say(f"$ spherize train {data} --out {run} --recipe {recipe} --epochs {EPOCHS}")
+    train(data, run, recipe, epochs=EPOCHS)
     say(f"$ spherize evaluate {run} {data}")
     evaluate(run, data)
-    say(f"$ spherize predict {data / '*' / 'test' / '*_000.off'} --model {run}")
-    predict([str(path) for path in sorted(data.glob("*/test/*_000.off"))], run)
+    say(
+        f"$ spherize predict {data / some} --model {run}"
+        + f" --out {out / 'predictions'}" * (kind == "rooms")
+    )
+    predict([str(path) for path in sorted(data.glob(some))], run, out=out / "predictions")
     say_report(run)

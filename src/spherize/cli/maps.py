@@ -1,31 +1,29 @@
 """Commands that make maps and draw them."""
 
-from collections import Counter
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from spherize.cli.options import Coverage, Order, Up, files_in, output_stems
 from spherize.cli.output import say, successes
-from spherize.console import on_all_cores
+from spherize.console import note, on_all_cores
 from spherize.errors import InputError
 
-Up = Annotated[
-    Literal["x", "y", "z"] | None, Option(help="The meshes' upward axis; y for glTF and z for the rest.")
-]
 GridName = Annotated[
     str, Option(metavar="NAME:SIZE", help="The grid that a mesh is projected on, such as healpix:5.")
 ]
-Channels = Annotated[str, Option(metavar="KINDS", help="depth, rays or shading, or several with commas.")]
-
-
-def meshes_in(folder: Path) -> list[Path]:
-    from spherize.data.folders import mesh_files
-    from spherize.io import MESH_SUFFIXES
-
-    if not (files := mesh_files(folder)):
-        raise InputError(f"{folder}: has no meshes ({', '.join(MESH_SUFFIXES)})")
-    return files
+Channels = Annotated[
+    str, Option(metavar="KINDS", help="depth, rays, shading or size, or several with commas.")
+]
+Kind = Annotated[
+    Literal["photo", "labels", "values"] | None,
+    Option(help="What the file holds; by default, what it looks like."),
+]
+Source = Annotated[
+    str | None, Option("--from", metavar="NAME:SIZE", help="The file's grid, if it is a cube or a view.")
+]
 
 
 def project(
@@ -38,21 +36,24 @@ def project(
     """Project meshes onto the sphere, as .npy maps."""
     from spherize.grids import parse_grid
     from spherize.io import read_mesh
-    from spherize.io.npy import write_map
+    from spherize.io.map_file import write_map
+    from spherize.io.maps import Map
     from spherize.meshes import Projection
 
     projection = Projection.of(parse_grid(grid), channels)
     targets = _targets(source, out)
 
     def write(mesh: Path) -> None:
-        write_map(targets[mesh], projection(read_mesh(mesh, up)), projection.grid)
+        write_map(targets[mesh], Map(projection(read_mesh(mesh, up)), projection.grid))
 
     count = len(list(successes(on_all_cores(write, list(targets), "Projecting"))))
     say(f"{count} maps in {out}" if source.is_dir() else targets[source])
 
 
 def _targets(source: Path, out: Path) -> dict[Path, Path]:
-    """Where each mesh's map goes. Meshes that differ only in their suffix keep it."""
+    """Where each mesh's map goes."""
+    from spherize.io.suffixes import MESH_SUFFIXES
+
     if not source.is_dir():
         if out.is_dir() or not out.suffix:
             return {source: out / f"{source.stem}.npy"}
@@ -61,37 +62,91 @@ def _targets(source: Path, out: Path) -> dict[Path, Path]:
         return {source: out}
     if out.suffix.lower() == ".npy" or out.is_file():
         raise InputError(f"{out}: the maps of a folder go to a folder, not to one file")
-    targets = {mesh: out / mesh.relative_to(source).with_suffix(".npy") for mesh in meshes_in(source)}
-    uses = Counter(str(target).lower() for target in targets.values())
-    return {
-        mesh: target if uses[str(target).lower()] == 1 else target.with_name(f"{mesh.name}.npy")
-        for mesh, target in targets.items()
-    }
+    meshes = files_in(source, MESH_SUFFIXES, "meshes")
+    stems = output_stems([mesh.relative_to(source) for mesh in meshes])
+    return {mesh: out / f"{stem}.npy" for mesh, stem in zip(meshes, stems, strict=True)}
+
+
+def resample(
+    file: Annotated[Path, Argument(metavar="FILE", help="A panorama, a mask, a depth map, FITS or .npy.")],
+    out: Annotated[Path, Option(metavar="PATH", help="An image, .fits or .npy.")],
+    grid: Annotated[
+        str,
+        Option(
+            metavar="NAME:SIZE", help="equirect:512, healpix:7, cubemap:256 or perspective:480x640,yaw=90."
+        ),
+    ],
+    rotate: Annotated[
+        tuple[float, float, float],
+        Option(metavar="X Y Z", help="Turn the content by degrees about each axis."),
+    ] = (0, 0, 0),
+    kind: Kind = None,
+    missing: Annotated[
+        list[float] | None,
+        Option(metavar="VALUE", help="What stands for no depth; 0 and 65535 by default."),
+    ] = None,
+    source: Source = None,
+    order: Order = None,
+    coverage: Coverage = None,
+) -> None:
+    """Put a map on another grid."""
+    from spherize.data.augmentation import euler
+    from spherize.grids import parse_grid
+    from spherize.io.map_file import MISSING_DEPTH, read_as, write_map
+    from spherize.io.maps import Options
+
+    _refuse_same(file, out)
+    target, own = parse_grid(grid), parse_grid(source) if source else None
+    map = read_as(file, kind, Options(order, coverage, tuple(missing or MISSING_DEPTH), own, target))
+    if kind is None and "labels" in map.kind:
+        note(f"{file}: taken for labels, which are not blended; --kind says otherwise")
+    if not all(math.isfinite(angle) for angle in rotate):
+        raise InputError("--rotate takes three numbers of degrees")
+    write_map(out, map.on(target, euler(rotate) if any(rotate) else None))
+    say(out)
 
 
 def show(
-    file: Annotated[Path, Argument(metavar="FILE", help="A .npy map, or a mesh to project first.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Any map, or a mesh to project first.")],
     out: Annotated[Path, Option(metavar="PICTURE.png", help="The picture to write.")],
+    globe: Annotated[bool, Option("--globe", help="Draw a globe, and not a flat map.")] = False,
+    centre: Annotated[
+        tuple[float, float], Option(metavar="LONGITUDE LATITUDE", help="The middle of the globe.")
+    ] = (180, 20),
     grid: GridName = "equirect:256",
     channels: Channels = "depth",
     up: Up = None,
-    order: Annotated[
-        Literal["nested", "ring"] | None,
-        Option(case_sensitive=False, help="For a HEALPix array that `project` did not write."),
-    ] = None,
+    kind: Kind = None,
+    source: Source = None,
+    order: Order = None,
+    coverage: Coverage = None,
 ) -> None:
     """Draw a map or a mesh's projection."""
-    from spherize.grids import parse_grid
+    from spherize.grids import Equirect, Perspective, parse_grid
     from spherize.io import read_mesh
-    from spherize.io.npy import read_map
+    from spherize.io.map_file import MISSING_DEPTH, read_as
+    from spherize.io.maps import Map, Options
     from spherize.io.picture import write_picture
+    from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
     from spherize.meshes import Projection
 
-    if file.suffix.lower() == ".npy":
-        values, on = read_map(file, order)
-        names = [f"channel {index}" for index in range(len(values))]
-    else:
+    _refuse_same(file, out)
+    if suffix_of(file) in MESH_SUFFIXES:
         projection = Projection.of(parse_grid(grid), channels)
-        values, on, names = projection(read_mesh(file, up)), projection.grid, projection.names
-    write_picture(out, values, on, [f"{file.name}: {name}" for name in names])
+        map, names = Map(projection(read_mesh(file, up)), projection.grid), projection.names
+    else:
+        own = parse_grid(source) if source else None
+        map = read_as(file, kind, Options(order, coverage, MISSING_DEPTH, own, Equirect(384)))
+        names = [name for name, _ in map.columns] or [
+            f"channel {index}" for index in range(len(map.values))
+        ]
+    titles = [f"{file.name}: {name}" for name in names] if map.kind == "values" else [file.name]
+    write_picture(
+        out, map, titles, Perspective(700, 700, yaw=centre[0] - 180, pitch=centre[1]) if globe else None
+    )
     say(out)
+
+
+def _refuse_same(file: Path, out: Path) -> None:
+    if out.exists() and file.exists() and out.samefile(file):
+        raise InputError(f"{out}: is the input itself, which would be lost; choose another --out")

@@ -9,10 +9,18 @@ import typer
 from spherize.console import note, printable
 from spherize.errors import InputError, Result
 
+_SCORES = (
+    ("miou", "mIoU", ".2%"),
+    ("accuracy", "accuracy", ".2%"),
+    ("mean_class_accuracy", "mean class accuracy", ".2%"),
+    ("rmse", "RMSE", ".4g"),
+    ("mae", "MAE", ".4g"),
+)
+
 
 def report_error(error: Exception) -> None:
     for line in str(error).split("\n"):
-        note(f"error: {line}")
+        note(f"error: {line}", by_any_process=True)
 
 
 def successes(results: Iterable[Result | InputError]) -> Iterator[Result]:
@@ -33,10 +41,16 @@ def say(*fields: object) -> None:
 
 
 def say_scores(split: str, scores: dict[str, Any]) -> None:
-    say(
-        f"{split}: accuracy {scores['accuracy']:.2%}, "
-        f"mean class accuracy {scores['mean_class_accuracy']:.2%}, {scores['count']} samples"
-    )
+    parts = [f"{name} {scores[key]:{form}}" for key, name, form in _SCORES if key in scores]
+    say(f"{split}: {', '.join(parts)}, {scores['count']} samples")
+
+
+def say_parts(scores: dict[str, Any]) -> None:
+    """Each class's score, or each target's."""
+    for name, share in scores.get("class_iou", scores.get("class_accuracy", {})).items():
+        say(f"{share:8.2%}  {name}")
+    for name, errors in scores.get("targets", {}).items():
+        say(f"RMSE {errors['rmse']:<10.4g} MAE {errors['mae']:<10.4g} {name}")
 
 
 def say_report(run: Path) -> None:

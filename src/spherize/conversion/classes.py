@@ -25,9 +25,11 @@ def place(module: nn.Module, site: Site) -> None:
     if parametrize.is_parametrized(module):
         # Its class is its own, and removing the last parametrization puts it back in the base class.
         own = type(module)
-        module.__class__ = type(own.__name__, (spherical_class(own.__bases__[0]),), dict(vars(own)))
+        planar: Any = own.__bases__[0]
+        module.__class__ = type(own.__name__, (spherical_class(planar),), dict(vars(own)))
     else:
-        module.__class__ = spherical_class(module.__class__)
+        planar = type(module)
+        module.__class__ = spherical_class(planar)
     patched = vars(module).get("forward")
     if isinstance(patched, MethodType) and patched.__self__ is module:
         module.forward = MethodType(_on_sphere(patched.__func__), module)

@@ -114,4 +114,4 @@ def _excluded(model: nn.Module, names: Iterable[str]) -> tuple[set[int], list[tu
             raise InputError(
                 f"cannot exclude {name!r}: the model has no such submodule or tensor (it has {children})"
             )
-    return modules, tuple(tables)
+    return modules, tables

@@ -3,6 +3,7 @@
 Later calls are not watched, so they pay nothing.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -25,8 +26,23 @@ Watcher = Callable[[Surface | None, Callable[..., Any], Any, Any, Any], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 # By name, to cover methods, functions and operators alike.
-_ELEMENTWISE = {"add", "radd", "iadd", "sub", "rsub", "isub", "mul", "rmul", "imul", "addcmul", "cat", "concat"}
+_ELEMENTWISE = {
+    "add",
+    "radd",
+    "iadd",
+    "sub",
+    "rsub",
+    "isub",
+    "mul",
+    "rmul",
+    "imul",
+    "addcmul",
+    "cat",
+    "concat",
+}
 _COORDINATES = {"arange", "linspace"}
+# A table that enters through a product looks like a weight in all but its name.
+_POSITION_NAME = re.compile(r"pos(ition)?_?emb|rel(ative)?_?pos", re.IGNORECASE)
 _PLANAR_OPERATORS = {"conv2d", "convolution", "deform_conv2d", "mkldnn_convolution", "im2col", "col2im"}
 _VOLUME_WINDOWS = {"conv3d", "conv_transpose3d", "max_pool3d", "avg_pool3d"}
 _FOURIER = {"fft_fft2", "fft_rfft2", "fft_fftn", "fft_rfftn"}
@@ -108,6 +124,9 @@ class _Inspector(TorchFunctionMode):
             _refuse_planar_windows(surface, func, name, args, kwargs)
             if name in _ELEMENTWISE:
                 self._refuse_tables(fixed, [x.shape for x in tensors if x not in self.fixed], name)
+            elif name in ("matmul", "einsum"):
+                tables = [x for x in fixed if _POSITION_NAME.search(self.fixed[x])]
+                self._refuse_tables(tables, [x.shape for x in tables], name)
             elif name == "scaled_dot_product_attention":
                 masks = [x for x in fixed if x is kwargs.get("attn_mask", args[3:] and args[3])]
                 self._refuse_tables(masks, [x.shape for x in masks], name)

@@ -76,12 +76,16 @@ def run_at(site: Site, method: Callable[..., Any], module: nn.Module, args: Any,
         mode.surface = outer
 
 
-def _run_outermost(site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+def _run_outermost(
+    site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any
+) -> Any:
     if is_dynamo_compiling():
         from spherize.nn.compiling import example_shape
 
-        if not kwargs and all([isinstance(x, Tensor) for x in args]):
-            inspect_untraced(module, method.__name__, [(*example_shape(x), x.dtype, x.device) for x in args])
+        if not kwargs and all(isinstance(x, Tensor) for x in args):
+            inspect_untraced(
+                module, method.__name__, [(*example_shape(x), x.dtype, x.device) for x in args]
+            )
 
     def run(*args: Any, **kwargs: Any) -> Any:
         mode = _Spherical(site.surface)
@@ -91,9 +95,9 @@ def _run_outermost(site: Site, method: Callable[..., Any], module: nn.Module, ar
             with blamed(module, site.name), inspected(module, method.__name__, lambda: mode.surface):
                 return method(module, *args, **kwargs)
 
-    if site.surface is not None and not site.name and method.__name__ == "forward":
-        if args and site.surface.needs_batch(args[0]) and _begins_with_maps(module):
-            return site.surface.call_on_one(run, args, kwargs)
+    is_whole_model = not site.name and method.__name__ == "forward" and bool(args)
+    if site.surface and is_whole_model and site.surface.needs_batch(args[0]) and _begins_with_maps(module):
+        return site.surface.call_on_one(run, args, kwargs)
     return _with_users_maps(site, run, args, kwargs)
 
 

@@ -72,11 +72,11 @@ def _pad(
 def _slice(surface: Surface, function: Function, x: Tensor, index: Any) -> Tensor:
     """A slice of a padded map crops its padding."""
     cuts = index if isinstance(index, tuple) else (index,)
-    if recorded_pads(x) == NO_PADS or not all([isinstance(cut, slice) or cut is ... for cut in cuts]):
+    if recorded_pads(x) == NO_PADS or not all(isinstance(cut, slice) or cut is ... for cut in cuts):
         return x[index]
     gap = cuts.index(...) if ... in cuts else len(cuts)
     first, last = cuts[:gap], cuts[gap + 1 :]
-    *leading, rows, columns = *first, *[slice(None)] * (x.dim() - len(first) - len(last)), *last
+    *leading, rows, columns = first + (slice(None),) * (x.dim() - len(first) - len(last)) + last
     height, width = x.shape[-2:]
     (top, bottom, down), (left, right, across) = rows.indices(height), columns.indices(width)
     whole = carry_pads((x,), x[tuple(leading)])
@@ -102,7 +102,8 @@ def _adaptive_pool(
 
 
 def _upsample_bilinear(surface: Surface, function: Function, *args: Any, **kwargs: Any) -> Tensor:
-    return surface.interpolate(*args, **kwargs | {"mode": "bilinear", "align_corners": True})
+    kwargs.update(mode="bilinear", align_corners=True)
+    return surface.interpolate(*args, **kwargs)
 
 
 def _refuse(surface: Surface, function: Function, *args: Any, **kwargs: Any) -> NoReturn:

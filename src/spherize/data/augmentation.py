@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from spherize.grids.grid import Floats, Singles
 
@@ -21,6 +22,8 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
     probability: Probability = 0.0
 
     def chosen(self, count: int, random: Generator) -> list[int]:
+        if not self.probability:
+            return []
         return np.flatnonzero(random.random(count) < self.probability).tolist()
 
 
@@ -51,26 +54,45 @@ class Noise(Step, frozen=True):
     sigma: tuple[Amount, Amount] = (0, 0.03)
 
 
+class Colour(Step, frozen=True):
+    """A photo's exposure, gamma and saturation change by up to `factor`, and its tint by less."""
+
+    factor: Annotated[float, Meta(ge=1, le=10)] = 1.4
+
+
 class Augmentation(Struct, frozen=True, forbid_unknown_fields=True):
     mirror: Step = Step()
+    flip: Step = Step()
+    spin: Step = Step()
+    colour: Colour = Colour()
     stretch: Stretch = Stretch()
     turn: Turn = Turn()
     blur: Blur = Blur()
     noise: Noise = Noise()
 
-    def poses(self, count: int, random: Generator) -> Floats:
-        """Matrices (count, 3, 3) that mirror, then stretch, then turn."""
+    def poses(self, count: int, random: Generator, spin_steps: int = 4) -> Floats:
+        """Matrices (count, 3, 3) that mirror, stretch, turn, flip, and spin by some of those steps."""
         poses = rotations("none", count, random)
         poses[self.mirror.chosen(count, random)] = MIRROR
         if chosen := self.stretch.chosen(count, random):
             poses[chosen] *= self.stretch.factor ** random.uniform(-1, 1, (len(chosen), 3, 1))
         if chosen := self.turn.chosen(count, random):
             low, high = np.sort([self.turn.x, self.turn.y, self.turn.z]).T
-            poses[chosen] = _euler(random.uniform(low, high, (len(chosen), 3))) @ poses[chosen]
+            poses[chosen] = euler(random.uniform(low, high, (len(chosen), 3))) @ poses[chosen]
+        poses[self.flip.chosen(count, random), 2] *= -1
+        if chosen := self.spin.chosen(count, random):
+            degrees = random.integers(spin_steps, size=(len(chosen), 1)) * [0, 0, 360 / spin_steps]
+            poses[chosen] = euler(degrees) @ poses[chosen]
         return poses
 
     def degrade(self, maps: Singles, random: Generator) -> None:
-        """Blur maps (B, C, ...) and add noise, in place."""
+        """Change the colours of maps (B, C, ...), blur them and add noise, in place."""
+        for index in self.colour.chosen(len(maps), random):
+            exposure, gamma, saturation, *tint = (self.colour.factor ** random.uniform(-1, 1, 6)).tolist()
+            colours = maps[index, :3].clip(0) ** gamma
+            grey = colours.mean(axis=0)
+            for channel, values in enumerate(grey + saturation * (colours - grey)):
+                maps[index, channel] = (values * (exposure * tint[channel] ** (1 / 3))).clip(0, 1)
         for index in self.blur.chosen(len(maps), random):
             from scipy.ndimage import gaussian_filter
 
@@ -87,17 +109,17 @@ def rotations(kind: Rotations, count: int, random: Generator) -> Floats:
         return np.tile(np.eye(3), (count, 1, 1))
     angles = random.uniform(0, 360, (count, 3))
     if kind == "z":
-        return _euler(angles * [0, 0, 1])
+        return euler(angles * [0, 0, 1])
     # Turns about x and z are uniform; the one between them needs a density of cos, to even out the poles.
     angles[:, 1] = np.degrees(np.arcsin(random.uniform(-1, 1, count)))
-    return _euler(angles)
+    return euler(angles)
 
 
 def _within(span: tuple[float, float], random: Generator) -> float:
     return random.uniform(min(span), max(span))
 
 
-def _euler(degrees: Floats) -> Floats:
+def euler(degrees: ArrayLike) -> Floats:
     from scipy.spatial.transform import Rotation
 
     return Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from spherize.console import ahead
 from spherize.data.augmentation import Augmentation, Rotations, rotations
 from spherize.data.samples import Samples
-from spherize.grids.grid import Floats, Integers, Singles
+from spherize.data.symmetry import spin_steps
+from spherize.grids.grid import Floats, Integers
 
-Batch = tuple[Singles, Integers]
+Batch = tuple[NDArray[Any], NDArray[Any]]
 _MIN_BATCHES = 8
 
 
@@ -26,10 +30,11 @@ class FixedBatches:
         return -(-len(self.samples) // self.size)
 
     def __iter__(self) -> Iterator[Batch]:
-        for indices in np.split(
-            np.arange(len(self.samples)), range(self.size, len(self.samples), self.size)
-        ):
-            yield self.maps(indices), self.samples.labels[indices]
+        return self.some(range(len(self)))
+
+    def some(self, numbers: range) -> Iterator[Batch]:
+        everything = np.arange(len(self.samples))
+        return ahead(lambda number: self.batch(everything[number * self.size :][: self.size]), numbers)
 
     def poses(self, indices: Integers) -> Floats:
         if self.rotations == "none":
@@ -37,39 +42,47 @@ class FixedBatches:
         randoms = (np.random.default_rng([self.seed, self.samples.fingerprint(index)]) for index in indices)
         return np.concatenate([rotations(self.rotations, 1, random) for random in randoms])
 
-    def maps(self, indices: Integers) -> Singles:
-        return self.samples.maps(indices, self.poses(indices))
+    def batch(self, indices: Integers) -> Batch:
+        poses = self.poses(indices)
+        return self.samples.maps(indices, poses), self.samples.truths(indices, poses)
 
 
 @dataclass
 class TrainingBatches:
-    """Shuffled and augmented batches of one size. Set `epoch` before each pass."""
+    """Shuffled and augmented batches of one size. Each of `ranks` processes takes its share of a batch."""
 
     fixed: FixedBatches
     augmentation: Augmentation
     balance: float
-    epoch: int = 0
+    rank: int = 0
+    ranks: int = 1
 
     @property
     def size(self) -> int:
         """Smaller for a small data set, which would otherwise get too few steps to learn from."""
-        return min(self.fixed.size, max(2, len(self.fixed.samples) // _MIN_BATCHES))
+        wanted = min(self.fixed.size, len(self.fixed.samples) // _MIN_BATCHES)
+        return max(wanted // self.ranks, 2) * self.ranks
 
     def __len__(self) -> int:
-        return len(self.fixed.samples) // self.size
+        return max(len(self.fixed.samples) // self.size, 1)
 
-    def __iter__(self) -> Iterator[Batch]:
-        samples, epoch = self.fixed.samples, self.epoch
-        order = self._order(np.random.default_rng([self.fixed.seed, epoch]))
-        for number, indices in enumerate(order[: len(self) * self.size].reshape(len(self), -1)):
-            random = np.random.default_rng([self.fixed.seed, epoch, number + 1])
-            if samples.keeps_rotation:
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        samples, seed = self.fixed.samples, self.fixed.seed
+        order = np.resize(self._order(np.random.default_rng([seed, epoch])), (len(self), self.size))
+
+        def batch(number: int) -> Batch:
+            indices = order[number, self.rank :: self.ranks]
+            random = np.random.default_rng([seed, epoch, number + 1, self.rank])
+            if samples.inputs.keeps_rotation:
                 turns = self.fixed.poses(indices)
             else:
                 turns = rotations(self.fixed.rotations, len(indices), random)
-            maps = samples.maps(indices, turns @ self.augmentation.poses(len(indices), random))
+            poses = turns @ self.augmentation.poses(len(indices), random, spin_steps(samples.inputs.grid))
+            maps = samples.maps(indices, poses)
             self.augmentation.degrade(maps, random)
-            yield maps, samples.labels[indices]
+            return maps, samples.truths(indices, poses)
+
+        return ahead(batch, range(len(self)))
 
     def _order(self, random: np.random.Generator) -> Integers:
         """Each sample as often as its class's size to the power −`balance` asks, give or take one."""

@@ -1,118 +1,184 @@
-"""A folder as classes and splits."""
+"""A folder as a task, with splits of items."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
 
-from spherize.data.digits import DigitSamples, idx_files, read_digits
-from spherize.data.folders import labelled_splits
-from spherize.data.samples import MeshSamples, Samples
-from spherize.errors import InputError
-from spherize.grids import Grid
-from spherize.grids.grid import Integers
-from spherize.meshes import Projection
+from spherize.console import note, on_all_cores
+from spherize.data.cache import Shelf
+from spherize.data.readers import DIGIT, FIELDS, RGB, RGBD, Item, Reader, Reading, input_reader, reads_maps
+from spherize.data.samples import Cached, Samples, Source
+from spherize.errors import InputError, all_or_refuse
+from spherize.grids import Equirect, Grid, Healpix
+from spherize.io.map_file import read_as
+from spherize.io.maps import Options
+from spherize.io.suffixes import IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
 
-DIGIT = "digit"  # what a recipe's `channels` says for MNIST
+Task = Literal["classification", "segmentation", "regression", "map regression"]
+# Maps are trained on their own grid by default, up to these.
+MAX_DEFAULT_LEVEL, MAX_DEFAULT_HEIGHT = 6, 128
+
+
+class Prepared(NamedTuple):
+    splits: dict[str, Samples]
+    outputs: list[str]  # the names of the classes, or of the targets
+    digest: str  # of everything that the files decide
+    skipped: tuple[str, ...] = ()
 
 
 class Dataset(ABC):
-    """What a folder holds. Opening one is quick; `samples` does the work."""
+    """What a folder holds. Opening one is quick; `prepare` does the work."""
 
-    default_recipe: str
+    task: ClassVar[Task]
+    folder: Path
+    split_names: list[str]
 
-    def __init__(self, folder: Path, labels: dict[str, list[str]]) -> None:
-        self.folder, self.labels = folder, labels
-
-    def training_classes(self) -> list[str]:
-        if "train" not in self.labels:
-            raise InputError(f"{self.folder}: has no training split; add a train folder with meshes in it")
-        classes = sorted(set(self.labels["train"]))
-        if len(classes) < 2:
-            raise InputError(
-                f"{self.folder}: has only the class {classes[0]!r}; a classifier needs two or more"
-            )
-        return classes
-
-    def label_indices(self, split: str, classes: Sequence[str]) -> Integers:
-        index = {name: place for place, name in enumerate(classes)}
-        if unknown := sorted(set(self.labels[split]) - index.keys()):
-            raise InputError(
-                f"{self.folder}: has the class {', '.join(map(repr, unknown))}, "
-                f"which the training split lacks; the model's classes are {', '.join(classes)}"
-            )
-        return np.array([index[label] for label in self.labels[split]])
+    @property
+    @abstractmethod
+    def default_recipe(self) -> str: ...
 
     @abstractmethod
-    def samples(
-        self, splits: Sequence[str], classes: Sequence[str], grid: Grid, channels: str, up: str | None
-    ) -> dict[str, Samples]:
-        """The named splits, ready to be drawn."""
+    def defaults(self) -> dict[str, Any]:
+        """The recipe's keys that follow from the data, where the recipe does not set them."""
+
+    @abstractmethod
+    def prepare(
+        self,
+        splits: Sequence[str],
+        reading: Reading,
+        outputs: list[str] | None = None,
+        skip_bad: bool = False,
+    ) -> Prepared:
+        """The named splits, ready to be drawn. `outputs` are those of a model that exists."""
 
 
-class MeshFolder(Dataset):
-    default_recipe = "meshes"
+class Files(Dataset):
+    """Items that are files. A subclass finds them, and says what their targets are."""
 
-    def __init__(self, folder: Path) -> None:
-        self.files = labelled_splits(folder)
-        super().__init__(
-            folder, {split: [file.label for file in files] for split, files in self.files.items()}
+    # The built-in recipe for meshes, for photos and for fields.
+    recipes: ClassVar[dict[str, str]]
+
+    def __init__(self, folder: Path, items: dict[str, list[Item]], problems: Sequence[str] = ()) -> None:
+        self.folder, self.items, self.split_names, self.problems = (
+            folder,
+            items,
+            list(items),
+            list(problems),
+        )
+        self.first = next(item for part in items.values() for item in part)
+        suffix = suffix_of(self.first.path)
+        self.kind = (
+            "meshes" if suffix in MESH_SUFFIXES else "photos" if suffix in IMAGE_SUFFIXES else FIELDS
         )
 
-    def samples(
-        self, splits: Sequence[str], classes: Sequence[str], grid: Grid, channels: str, up: str | None
-    ) -> dict[str, Samples]:
-        if channels == DIGIT:
-            raise InputError(f"{self.folder}: holds meshes, and this recipe is for MNIST's idx files")
-        labels = [self.label_indices(split, classes) for split in splits]
-        paths = [file.path for split in splits for file in self.files[split]]
-        everything = MeshSamples.project(
-            self.folder, paths, np.concatenate(labels), Projection.of(grid, channels), up
-        )
-        parts = np.split(everything.items, np.cumsum([len(part) for part in labels])[:-1])
-        return {split: everything.subset(part) for split, part in zip(splits, parts, strict=True)}
+    @property
+    def default_recipe(self) -> str:
+        return self.recipes[self.kind]
 
+    def defaults(self) -> dict[str, Any]:
+        if self.kind == "photos":
+            return {"channels": RGBD if self.first.depth else RGB}
+        if self.kind == FIELDS:
+            for item in next(iter(self.items.values()))[:20]:
+                with suppress(InputError):  # it is named with the other bad files
+                    map = read_as(item.path, "values", Options(order="nested"))
+                    return {"channels": f"{FIELDS}:{len(map.values)}", "grid": str(_default_grid(map.grid))}
+            return {"channels": f"{FIELDS}:1"}
+        return {}
 
-class DigitFolder(Dataset):
-    default_recipe = "stm-mnist"
+    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader | None:
+        return None
 
-    def __init__(self, folder: Path) -> None:
-        self.digits = {split: read_digits(folder, split) for split in ("train", "test")}
-        super().__init__(
-            folder, {split: list(map(str, labels.tolist())) for split, (_, labels) in self.digits.items()}
-        )
+    @abstractmethod
+    def targets(
+        self, splits: dict[str, list[Item]], maps: Cached | None, outputs: list[str] | None
+    ) -> tuple[Source | NDArray[Any], list[str]]:
+        """The targets of the items of `splits`, in their order; and the names of the outputs."""
 
-    def samples(
-        self, splits: Sequence[str], classes: Sequence[str], grid: Grid, channels: str, up: str | None
-    ) -> dict[str, Samples]:
-        if channels != DIGIT:
+    def check(self, splits: Sequence[str], outputs: list[str] | None) -> None:
+        """Refuse what is wrong before any file is read."""
+
+    def prepare(
+        self,
+        splits: Sequence[str],
+        reading: Reading,
+        outputs: list[str] | None = None,
+        skip_bad: bool = False,
+    ) -> Prepared:
+        if reading.channels == DIGIT or reads_maps(reading.channels) == (self.kind == "meshes"):
             raise InputError(
-                f"{self.folder}: holds MNIST's digits, and this recipe is for meshes; use stm-mnist"
+                f"{self.folder}: holds {self.kind}, and this recipe reads {reading.channels!r}"
             )
-        return {
-            split: DigitSamples(
-                np.arange(len(self.labels[split])),
-                self.label_indices(split, classes),
-                split,
-                self.digits[split][0],
-                grid,
-            )
-            for split in splits
+        self.check(splits, outputs)
+        readers = [input_reader(reading), self.target_reader(reading, outputs)]
+        shelves = [Shelf(reader) for reader in readers if reader]
+        listed = [(split, item) for split in splits for item in self.items[split]]
+        results = self._stock(shelves, [item for _, item in listed])
+        skipped = self.problems + [str(result) for result in results if isinstance(result, InputError)]
+        if not skip_bad:
+            all_or_refuse(map(InputError, skipped))
+        for problem in skipped:
+            note(f"skipped: {problem}")
+
+        good = [
+            (*pair, result)
+            for pair, result in zip(listed, results, strict=True)
+            if isinstance(result, tuple)
+        ]
+        kept = {split: [item for name, item, _ in good if name == split] for split in splits}
+        if empty := [split for split, items in kept.items() if not items]:
+            raise InputError(f"{self.folder}: has no readable file in its {empty[0]} split")
+        items = [item for _, item, _ in good]
+        sources = [
+            Cached(self.folder, items, [row[2][side] for row in good], shelf)
+            for side, shelf in enumerate(shelves)
+        ]
+        targets, outputs = self.targets(kept, sources[1] if sources[1:] else None, outputs)
+        parts = np.split(np.arange(len(items)), np.cumsum([len(part) for part in kept.values()])[:-1])
+        digest = hashlib.sha256(repr(outputs).encode())
+        for split, item, digests in good:
+            digest.update(repr((split, digests, None if sources[1:] else item.target)).encode())
+        samples = {
+            split: Samples(part, sources[0], targets) for split, part in zip(kept, parts, strict=True)
         }
+        return Prepared(samples, outputs, digest.hexdigest(), tuple(skipped))
+
+    def _stock(self, shelves: list[Shelf], items: list[Item]) -> list[tuple[str, ...] | InputError]:
+        """Fill the cache on all cores. Other processes wait, and then find it full."""
+
+        def stock(item: Item) -> tuple[str, ...]:
+            digests = tuple(shelf.reader.digest(item) for shelf in shelves)
+            for shelf, digest in zip(shelves, digests, strict=True):
+                shelf.array(item, digest)
+            return digests
+
+        shelves[0].folder.mkdir(parents=True, exist_ok=True)
+        name = hashlib.sha256(bytes(self.folder.resolve())).hexdigest()[:24]
+        with FileLock(shelves[0].folder / f".{name}.lock"):
+            return list(on_all_cores(stock, items, "Reading"))
 
 
-def open_dataset(folder: Path) -> Dataset:
-    return DigitFolder(folder) if idx_files(folder) else MeshFolder(folder)
+def _default_grid(grid: Grid) -> Grid:
+    if isinstance(grid, Healpix):
+        return Healpix(min(grid.level, MAX_DEFAULT_LEVEL))
+    height = grid.height - grid.poles if isinstance(grid, Equirect) else MAX_DEFAULT_HEIGHT
+    return Equirect(min(height, MAX_DEFAULT_HEIGHT))
 
 
-def split_off(samples: Samples, fraction: float, seed: int) -> tuple[Samples, Samples]:
-    """Hold out `fraction` of each class: at least one sample, and never the last."""
-    random = np.random.default_rng(seed)
-    held = np.zeros(len(samples), bool)
-    for label in np.unique(samples.labels):
-        members = random.permutation(np.flatnonzero(samples.labels == label))
-        held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
-    if not held.any():
-        raise InputError("every class has one sample, which leaves none for validation; add more")
-    return samples.subset(np.flatnonzero(~held)), samples.subset(np.flatnonzero(held))
+def class_indices(folder: Path, labels: Sequence[str], classes: Sequence[str]) -> NDArray[np.int64]:
+    index = {name: place for place, name in enumerate(classes)}
+    if len(classes) < 2:
+        raise InputError(f"{folder}: has only the class {classes[0]!r}; a classifier needs two or more")
+    if unknown := sorted(set(labels) - index.keys()):
+        raise InputError(
+            f"{folder}: has the class {', '.join(map(repr, unknown))}, "
+            f"which the training split lacks; the model's classes are {', '.join(classes)}"
+        )
+    return np.array([index[label] for label in labels])

@@ -1,66 +1,35 @@
 """Spherical MNIST: each digit lies on the equator, by stereographic projection, with zero around it."""
 
 import math
-import re
-from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.data.samples import Samples
-from spherize.errors import InputError, naming
-from spherize.grids import Grid
+from spherize.data.samples import Source
+from spherize.grids import Grid, RingGrid
 from spherize.grids.grid import Floats, Integers, Singles
-from spherize.io.idx import read_idx
 from spherize.jit import kernel
 from spherize.meshes.vectors import dot, point
 
 # The angle from a digit's centre to the middle of its picture's edges.
 HALF_ANGLE = math.radians(74)
-_NAME = re.compile(r"(?:.*[-_])?(train|t10k|test)[-_.](images|labels)[-_.]idx[13][-_.]ubyte(?:\.gz)?", re.I)
 
 
-@dataclass(frozen=True)
-class DigitSamples(Samples):
-    split: str
-    images: NDArray[np.uint8]
-    grid: Grid
+class Digits(Source):
     keeps_rotation = True
 
-    def name(self, index: int) -> str:
-        return f"{self.split} digit {self.items[index]}"
+    def __init__(self, split: str, images: NDArray[np.uint8], grid: RingGrid) -> None:
+        self.split, self.images, self.grid = split, images, grid
 
-    def fingerprint(self, index: int) -> int:
-        return 2 * int(self.items[index]) + (self.split == "test")
+    def name(self, item: int) -> str:
+        return f"{self.split} digit {item}"
 
-    def maps(self, indices: Integers, poses: Floats) -> Singles:
-        return draw_digits(self.images[self.items[indices]], poses, self.grid)
+    def fingerprint(self, item: int) -> int:
+        return 2 * int(item) + (self.split == "test")
 
-
-def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
-    """MNIST's files in `folder`, by split and by "images" or "labels"."""
-    with naming(folder):
-        named = [(_NAME.fullmatch(path.name), path) for path in sorted(folder.iterdir()) if path.is_file()]
-    return {
-        ("train" if name[1].lower() == "train" else "test", name[2].lower()): path
-        for name, path in named
-        if name and not path.name.startswith(".")
-    }
-
-
-def read_digits(folder: Path, split: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """One split's images and labels."""
-    files = idx_files(folder)
-    for kind, dimensions in (("images", 3), ("labels", 1)):
-        if (split, kind) not in files:
-            name = f"{'t10k' if split == 'test' else split}-{kind}-idx{dimensions}-ubyte"
-            raise InputError(f"{folder}: lacks {name}, one of MNIST's four files")
-    images, labels = read_idx(files[split, "images"], 3), read_idx(files[split, "labels"], 1)
-    if len(images) != len(labels):
-        raise InputError(f"{files[split, 'labels']}: has {len(labels)} labels for {len(images)} images")
-    return images, labels
+    def draw(self, items: Integers, poses: Floats) -> Singles:
+        return draw_digits(self.images[items], poses, self.grid)
 
 
 def draw_digits(images: NDArray[np.uint8], poses: Floats, grid: Grid) -> Singles:

@@ -29,7 +29,7 @@ def _lathe(radii: ArrayLike, heights: ArrayLike, sides: int = 24) -> Part:
     return _tube(np.stack(np.broadcast_arrays(radius * np.cos(angle), radius * np.sin(angle), height), -1))
 
 
-def _box(x: float, y: float, half_x: float, half_y: float, bottom: float, top: float) -> Part:
+def box(x: float, y: float, half_x: float, half_y: float, bottom: float, top: float) -> Part:
     vertices, faces = _lathe([0, 2**0.5, 2**0.5, 0], [bottom, bottom, top, top], sides=4)
     return vertices * [half_x, half_y, 1] + [x, y, 0], faces
 
@@ -40,9 +40,9 @@ def _legs(random: Generator, half_x: float, half_y: float, height: float) -> lis
         foot = random.uniform(0.5, 0.9) * min(half_x, half_y)
         return [_lathe([0, foot, thick, thick], [0, 0, 0.06, height])]
     if style < 0.45:
-        return [_box(side * (half_x - thick), 0, thick, half_y, 0, height) for side in (-1, 1)]
+        return [box(side * (half_x - thick), 0, thick, half_y, 0, height) for side in (-1, 1)]
     corners = product((thick - half_x, half_x - thick), (thick - half_y, half_y - thick))
-    return [_box(x, y, thick, thick, 0, height) for x, y in corners]
+    return [box(x, y, thick, thick, 0, height) for x, y in corners]
 
 
 def _table(random: Generator) -> list[Part]:
@@ -50,18 +50,18 @@ def _table(random: Generator) -> list[Part]:
     if random.random() < 0.3:
         top = _lathe([0, x, x, 0], [height, height, height + thick, height + thick])
         return [top, *_legs(random, 0.65 * x, 0.65 * x, height)]
-    return [_box(0, 0, x, y, height, height + thick), *_legs(random, x, y, height)]
+    return [box(0, 0, x, y, height, height + thick), *_legs(random, x, y, height)]
 
 
 def _seat(random: Generator, x: float, height: float, thick: float, arms: float) -> list[Part]:
     y, back, arm = random.uniform([0.2, 0.25, 0.12], [0.35, 0.65, 0.25])
     top = height + thick
-    parts = [_box(0, 0, x, y, height, top), *_legs(random, x, y, height)]
+    parts = [box(0, 0, x, y, height, top), *_legs(random, x, y, height)]
     if slats := int(random.choice([0, 0, 3, 5])):
-        parts += [_box(at, y, 0.025, 0.015, top, top + back) for at in np.linspace(-x, x, slats) * 0.9]
-    parts.append(_box(0, y, x, thick / 3, top + 0.8 * back * bool(slats), top + back))
+        parts += [box(at, y, 0.025, 0.015, top, top + back) for at in np.linspace(-x, x, slats) * 0.9]
+    parts.append(box(0, y, x, thick / 3, top + 0.8 * back * bool(slats), top + back))
     if random.random() < arms:
-        parts += [_box(side * x, 0, thick / 3, y, top, top + arm) for side in (-1, 1)]
+        parts += [box(side * x, 0, thick / 3, y, top, top + arm) for side in (-1, 1)]
     return parts
 
 
@@ -77,9 +77,9 @@ def _sofa(random: Generator) -> list[Part]:
 
 def _shelf(random: Generator) -> list[Part]:
     x, y, height = random.uniform([0.25, 0.1, 0.6], [0.8, 0.25, 2.0])
-    parts = [_box(0, 0, x, y, z, z + 0.025) for z in np.linspace(0, height, random.integers(3, 8))]
-    parts += [_box(side * x, 0, 0.015, y, 0, height) for side in (-1, 1)]
-    return parts + [_box(0, y, x, 0.01, 0, height)] * bool(random.random() < 0.6)
+    parts = [box(0, 0, x, y, z, z + 0.025) for z in np.linspace(0, height, random.integers(3, 8))]
+    parts += [box(side * x, 0, 0.015, y, 0, height) for side in (-1, 1)]
+    return parts + [box(0, y, x, 0.01, 0, height)] * bool(random.random() < 0.6)
 
 
 def _vase(random: Generator) -> list[Part]:
@@ -118,15 +118,20 @@ FAMILIES: dict[str, Callable[[Generator], list[Part]]] = {
 }
 
 
+def joined(parts: list[Part]) -> Part:
+    points, triangles = zip(*parts, strict=True)
+    firsts = np.cumsum([0, *map(len, points[:-1])])
+    faces = [part + first for part, first in zip(triangles, firsts, strict=True)]
+    return np.concatenate(points), np.concatenate(faces)
+
+
 def write_furniture(folder: Path, counts: dict[str, int], seed: int = 0) -> None:
     """Write `<family>/<split>/*.off`, with `counts[split]` meshes a family, each facing its own way."""
     random = np.random.default_rng(seed)
     for (family, build), (split, count) in product(FAMILIES.items(), counts.items()):
         for number in range(count):
-            points, triangles = zip(*build(random), strict=True)
-            firsts = np.cumsum([0, *map(len, points[:-1])])
-            faces = np.concatenate([part + first for part, first in zip(triangles, firsts, strict=True)])
+            vertices, faces = joined(build(random))
             angle = random.uniform(0, 2 * np.pi)
             turn = [[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]]
             with writing(folder / family / split / f"{family}_{split}_{number:03}.off") as file:
-                file.write(format_off(np.concatenate(points) @ turn, faces))
+                file.write(format_off(vertices @ turn, faces))

@@ -1,103 +1,124 @@
-"""Labelled shapes that can be drawn on a grid in any pose."""
+"""Items that can be drawn on a grid in any pose, with their targets."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spherize.console import on_all_cores
-from spherize.data.augmentation import MIRROR
-from spherize.data.cache import cached_map, read_entry
-from spherize.errors import all_or_refuse
-from spherize.grids import Grid
-from spherize.grids.grid import Floats, Integers, Singles
+from spherize.data.cache import Shelf
+from spherize.data.readers import Item, Meshes
+from spherize.data.symmetry import pixel_order
+from spherize.errors import InputError
+from spherize.grids import RingGrid
+from spherize.grids.grid import Floats, Integers
 from spherize.io import read_mesh
-from spherize.meshes import Projection
+from spherize.io.maps import IGNORED
+
+
+class Source(ABC):
+    """One side of every item of a data set: the inputs, or maps of targets."""
+
+    grid: RingGrid
+    # Whether a rotated data set gives an item one rotation for good, or a new one at every epoch.
+    keeps_rotation: ClassVar[bool] = False
+
+    @abstractmethod
+    def name(self, item: int) -> str:
+        """What the report calls an item."""
+
+    @abstractmethod
+    def fingerprint(self, item: int) -> int:
+        """A number that stays with an item, whatever else the data set holds."""
+
+    @abstractmethod
+    def draw(self, items: Integers, poses: Floats) -> NDArray[Any]:
+        """Maps (B, C, *grid.shape) of items that are first multiplied by `poses` (B, 3, 3)."""
+
+
+class Cached(Source):
+    """Arrays that stream from the cache, so that memory does not grow with their number."""
+
+    def __init__(self, folder: Path, items: Sequence[Item], digests: Sequence[str], shelf: Shelf) -> None:
+        self.folder, self.items, self.digests, self.shelf = folder, items, digests, shelf
+        self.grid = shelf.reader.reading.grid
+
+    def name(self, item: int) -> str:
+        path = self.items[item].path
+        return (path.relative_to(self.folder) if path.is_relative_to(self.folder) else path).as_posix()
+
+    def fingerprint(self, item: int) -> int:
+        return int(self.digests[item][:15], 16)
+
+    def draw(self, items: Integers, poses: Floats) -> NDArray[Any]:
+        return np.stack([self._posed(item, pose) for item, pose in zip(items.tolist(), poses, strict=True)])
+
+    def _posed(self, item: int, pose: Floats) -> NDArray[Any]:
+        reader, is_still = self.shelf.reader, (pose == np.eye(3)).all()
+        # A mesh's lights and cameras stay put, and only quarter turns take them onto each other.
+        is_square = not isinstance(reader, Meshes) or np.allclose(pose, pose.round())
+        order = pixel_order(self.grid, pose) if is_square and not is_still else None
+        if (
+            isinstance(reader, Meshes) and not is_still and order is None
+        ):  # the mesh moves, never its picture
+            return reader.projection(read_mesh(self.items[item].path, reader.reading.up).transformed(pose))
+        values = self.shelf.array(self.items[item], self.digests[item])
+        if order is not None:
+            return values.reshape(len(values), -1).take(order, axis=1).reshape(values.shape)
+        if is_still:
+            return values
+        from spherize.resampling import resample
+
+        return resample(
+            values.copy(), self.grid, self.grid, pose, fill=IGNORED if values.dtype == np.uint8 else None
+        )
 
 
 @dataclass(frozen=True)
-class Samples(ABC):
-    """Some of a data set's items. Subclasses hold all items, and `items` says which these are."""
+class Samples:
+    """Some of a data set's items. `inputs` and `targets` hold all, and `items` says which."""
 
     items: Integers
-    labels: Integers
-    # Whether a rotated data set gives a sample one rotation for good, or a new one at every epoch.
-    keeps_rotation: ClassVar[bool] = False
+    inputs: Source
+    targets: Source | NDArray[Any]
 
     def __len__(self) -> int:
         return len(self.items)
 
     def subset(self, indices: Integers) -> Self:
-        return replace(self, items=self.items[indices], labels=self.labels[indices])
+        return replace(self, items=self.items[indices])
 
-    @abstractmethod
-    def name(self, index: int) -> str:
-        """What the report calls a sample."""
-
-    @abstractmethod
-    def fingerprint(self, index: int) -> int:
-        """A number that stays with a sample, whatever else the data set holds."""
-
-    @abstractmethod
-    def maps(self, indices: Integers, poses: Floats) -> Singles:
-        """Maps (B, C, *grid.shape) of samples whose shapes are first multiplied by `poses` (B, 3, 3)."""
-
-
-@dataclass(frozen=True)
-class MeshSamples(Samples):
-    folder: Path
-    paths: Sequence[Path]
-    entries: Sequence[Path]
-    projection: Projection
-    up: str | None
-
-    @classmethod
-    def project(
-        cls, folder: Path, paths: Sequence[Path], labels: Integers, projection: Projection, up: str | None
-    ) -> Self:
-        """Fill the cache on all cores. Every file that cannot be read is named in one error."""
-        entries = all_or_refuse(
-            on_all_cores(lambda path: cached_map(path, projection, up), paths, "Projecting")
-        )
-        return cls(np.arange(len(paths)), labels, folder, paths, entries, projection, up)
+    @property
+    def labels(self) -> Integers:
+        """Each sample's class. Where the targets are no classes, all share one."""
+        if isinstance(self.targets, np.ndarray) and self.targets.ndim == 1:
+            return self.targets[self.items]
+        return np.zeros_like(self.items)
 
     def name(self, index: int) -> str:
-        return self.paths[self.items[index]].relative_to(self.folder).as_posix()
+        return self.inputs.name(self.items[index])
 
     def fingerprint(self, index: int) -> int:
-        return int(self.entries[self.items[index]].name[:15], 16)
+        return self.inputs.fingerprint(self.items[index])
 
-    def maps(self, indices: Integers, poses: Floats) -> Singles:
-        items, mirror = self.items[indices], _mirror_order(self.projection.grid)
-        mirrored = (poses == MIRROR).all(axis=(1, 2)) & (mirror is not None)
-        moved = (poses != np.eye(3)).any(axis=(1, 2)) & ~mirrored
-        maps = np.empty((len(items), *self.projection.shape), np.float32)
-        for place in np.flatnonzero(~moved):
-            values = read_entry(self.entries[items[place]], self.projection)
-            maps[place] = values.reshape(len(values), -1)[:, mirror] if mirrored[place] else values
+    def maps(self, indices: Integers, poses: Floats) -> NDArray[Any]:
+        return self.inputs.draw(self.items[indices], poses)
 
-        def draw(place: int) -> None:  # the mesh is turned, never its picture
-            maps[place] = self.projection(
-                read_mesh(self.paths[items[place]], self.up).transformed(poses[place])
-            )
-
-        if moved.any():
-            all_or_refuse(on_all_cores(draw, np.flatnonzero(moved).tolist()))
-        return maps
+    def truths(self, indices: Integers, poses: Floats) -> NDArray[Any]:
+        items = self.items[indices]
+        return self.targets.draw(items, poses) if isinstance(self.targets, Source) else self.targets[items]
 
 
-@lru_cache(maxsize=4)
-def _mirror_order(grid: Grid) -> Integers | None:
-    """The pixel at (−x, y, z) for each pixel, if the grid has one, which saves projecting again."""
-    (ring, place), (_, count, phase) = grid.ring_places(), grid.rings()
-    if (count % 2).any():
-        return None
-    reflected = (count // 2 - (2 * phase).astype(np.int64))[ring] - place
-    ring_index = grid.from_rings(np.arange(grid.size)).astype(np.int64)
-    return np.argsort(ring_index.ravel())[
-        (np.arange(grid.size) - place + reflected % count[ring])[ring_index]
-    ]
+def split_off(samples: Samples, fraction: float, seed: int) -> tuple[Samples, Samples]:
+    """Hold out `fraction` of each class: at least one sample, and never the last."""
+    random, labels = np.random.default_rng(seed), samples.labels
+    held = np.zeros(len(samples), bool)
+    for label in np.unique(labels):
+        members = random.permutation(np.flatnonzero(labels == label))
+        held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
+    if not held.any() or (~held).sum() < 2:
+        raise InputError("has too few samples to train on two and hold one out for validation; add more")
+    return samples.subset(np.flatnonzero(~held)), samples.subset(np.flatnonzero(held))

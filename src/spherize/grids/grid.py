@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from spherize.errors import InputError
 
 if TYPE_CHECKING:
     import torch
@@ -45,6 +48,31 @@ class Grid(ABC):
         """The number of pixels."""
         return math.prod(self.shape)
 
+    @property
+    def spacing(self) -> tuple[float, float]:
+        """The usual angle between rows of pixels, and between columns."""
+        return (math.sqrt(4 * math.pi / self.size),) * 2
+
+    @abstractmethod
+    def unit_vectors(self) -> Floats:
+        """Each pixel's centre, as a (*shape, 3) NumPy array."""
+
+    @abstractmethod
+    def solid_angles(self) -> Floats:
+        """Each pixel's area in steradians, as a NumPy array."""
+
+    def directions(self, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """Each pixel's centre as a unit vector: (*shape, 3)."""
+        return _tensor(self.unit_vectors(), dtype)
+
+    def areas(self, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """Each pixel's area in steradians: (*shape)."""
+        return _tensor(self.solid_angles(), dtype)
+
+
+class RingGrid(Grid):
+    """A grid whose pixels form rings of constant latitude."""
+
     @abstractmethod
     def rings(self) -> Rings:
         """The rings that the pixels form."""
@@ -52,10 +80,6 @@ class Grid(ABC):
     @abstractmethod
     def from_rings(self, values: NDArray[np.generic]) -> NDArray[np.generic]:
         """Arrange (..., size) values, given ring after ring, as a (..., *shape) map."""
-
-    @abstractmethod
-    def solid_angles(self) -> Floats:
-        """Each pixel's area in steradians, as a NumPy array."""
 
     def ring_places(self) -> tuple[Integers, Integers]:
         """Each pixel's ring and its place in that ring, ring after ring."""
@@ -71,16 +95,13 @@ class Grid(ABC):
         return np.stack([np.cos(theta) * sine, np.sin(theta) * sine, cosine], axis=1)
 
     def unit_vectors(self) -> Floats:
-        """Each pixel's centre, as a (*shape, 3) NumPy array."""
         return np.ascontiguousarray(np.moveaxis(self.from_rings(self.ring_vectors().T), 0, -1), np.float64)
 
-    def directions(self, dtype: torch.dtype | None = None) -> torch.Tensor:
-        """Each pixel's centre as a unit vector: (*shape, 3)."""
-        return _tensor(self.unit_vectors(), dtype)
 
-    def areas(self, dtype: torch.dtype | None = None) -> torch.Tensor:
-        """Each pixel's area in steradians: (*shape). They sum to 4π."""
-        return _tensor(self.solid_angles(), dtype)
+def checked_size(name: str, size: int, limit: int) -> int:
+    if not isinstance(size, Integral) or not 1 <= size <= limit:
+        raise InputError(f"{name} is a whole number from 1 to {limit}, not {size!r}")
+    return int(size)
 
 
 def _tensor(values: Floats, dtype: torch.dtype | None) -> torch.Tensor:

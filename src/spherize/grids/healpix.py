@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spherize.errors import InputError
-from spherize.grids.grid import Floats, Grid, Integers, Rings
+from spherize.grids.grid import Floats, Integers, RingGrid, Rings
 
 if TYPE_CHECKING:
     import torch
@@ -30,7 +30,7 @@ _STEPS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (
 
 
 @dataclass(frozen=True)
-class Healpix(Grid):
+class Healpix(RingGrid):
     """12 · 4^`level` pixels, in NESTED order.
 
     >>> Healpix(5).nside, Healpix(5).shape
@@ -83,7 +83,9 @@ class Healpix(Grid):
 
     def to_ring(self, maps: Maps) -> Maps:
         """Reorder a tensor or an array (..., pixels) from NESTED to RING."""
-        return self._reordered(maps, np.argsort(_ring_indices(self)))
+        order = np.empty_like(_ring_indices(self))
+        order[_ring_indices(self)] = np.arange(self.size, dtype=order.dtype)
+        return self._reordered(maps, order)
 
     def _reordered(self, maps: Maps, order: Integers) -> Maps:
         if tuple(maps.shape[-1:]) != self.shape:
@@ -100,9 +102,15 @@ class Healpix(Grid):
 
     def coordinates(self) -> tuple[Integers, Integers, Integers]:
         """Each pixel's face, x and y."""
-        y, x = np.divmod(np.arange(self.nside**2), self.nside)
-        order = np.argsort(self.nested_index(np.zeros_like(x), x, y))
-        return np.repeat(np.arange(FACES), len(order)), np.tile(x[order], FACES), np.tile(y[order], FACES)
+        x, y = self.face_coordinates()
+        return np.repeat(np.arange(FACES), len(x)), np.tile(x, FACES), np.tile(y, FACES)
+
+    def face_coordinates(self) -> tuple[Integers, Integers]:
+        """x and y for the pixels of one face."""
+        x = y = np.zeros(1, np.int64)
+        for side in 1 << np.arange(self.level):
+            x, y = np.concatenate([x, x + side] * 2), np.concatenate([y, y, y + side, y + side])
+        return x, y
 
     def nested_index(self, face: Integers, x: Integers, y: Integers) -> Integers:
         spread = np.zeros(self.nside, np.int64)
@@ -140,16 +148,18 @@ def base_faces(directions: Floats) -> Integers:
     return np.where(rising == falling, 4 + rising % 4, polar)
 
 
-def _eighths(face: Integers) -> Integers:
+def _eighths(face: Integers | int) -> Integers:
     """The longitude of a face's centre, in eighths of a turn."""
-    return 2 * (face % 4) + (face // 4 != 1)
+    return np.asarray(2 * (face % 4) + (face // 4 != 1))
 
 
 @lru_cache(maxsize=2)
 def _ring_indices(grid: Healpix) -> Integers:
     """The RING index of each NESTED pixel."""
-    face, x, y = grid.coordinates()
-    count = grid.rings().counts
-    ring = (face // 4 + 2) * grid.nside - x - y - 2
-    place = (_eighths(face) * (count[ring] // 4) + x - y) // 2 % count[ring]
-    return (np.cumsum(count) - count)[ring] + place
+    (x, y), count = grid.face_coordinates(), grid.rings().counts
+    indices = np.empty((FACES, len(x)), np.int64)
+    for face, row in enumerate(indices):  # one at a time, to bound the memory
+        ring = (face // 4 + 2) * grid.nside - x - y - 2
+        place = (_eighths(face) * (count[ring] // 4) + x - y) // 2 % count[ring]
+        row[:] = (np.cumsum(count) - count)[ring] + place
+    return indices.ravel()

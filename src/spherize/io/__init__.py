@@ -1,5 +1,5 @@
 """Files, one format a module."""
 
-from spherize.io.mesh_file import MESH_SUFFIXES, MeshFile, read_mesh
+from spherize.io.mesh_file import MeshFile, read_mesh
 
-__all__ = ["MESH_SUFFIXES", "MeshFile", "read_mesh"]
+__all__ = ["MeshFile", "read_mesh"]

@@ -13,6 +13,7 @@ from spherize.io.obj import parse_obj
 from spherize.io.off import parse_off
 from spherize.io.ply import parse_ply
 from spherize.io.stl import parse_stl
+from spherize.io.suffixes import MESH_SUFFIXES
 from spherize.meshes import Mesh
 
 _PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
@@ -22,7 +23,6 @@ _PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
     ".ply": parse_ply,
 }
 _GLTF_SUFFIXES = (".gltf", ".glb")
-MESH_SUFFIXES = (*_PARSERS, *_GLTF_SUFFIXES)
 
 # Quarter turns that bring each axis to +z.
 _TO_Z_UP = {"x": [[0, 0, -1], [0, 1, 0], [1, 0, 0]], "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]]}

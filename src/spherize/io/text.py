@@ -1,6 +1,7 @@
 """Tables of numbers in text, which most of a text mesh is."""
 
 import codecs
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,13 @@ class Lines(NamedTuple):
             short = int(np.argmax(lengths < width))
             raise InputError(f"{what} {short + 1} has {lengths[short]} numbers and needs {width}")
         return self.values[starts[:-1, None] + np.arange(width)]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return without_bom(path.read_bytes()).decode()
+    except UnicodeDecodeError as error:
+        raise InputError("is not UTF-8 text; save it in that encoding") from error
 
 
 def without_bom(data: bytes) -> bytes:

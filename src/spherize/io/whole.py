@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,16 +9,24 @@ from uuid import uuid4
 
 from spherize.errors import naming
 
+PARTIAL = ".*.partial"  # what a killed process leaves behind
+
 
 @contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path` and rename, so that a reader or a crash never meets half a file."""
-    partial = path.parent / f".{uuid4().hex}.partial"
+def writing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
+    """Write beside `path` and rename, so that a reader or a crash never meets half a file.
+
+    A `durable` file also outlasts a power cut, which costs a wait for the disk.
+    """
+    partial = path.parent / PARTIAL.replace("*", uuid4().hex)
     with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
                 yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from spherize.errors import InputWarning
-from spherize.grids import Grid, Healpix
+from spherize.grids import Healpix, RingGrid
 from spherize.grids.grid import Floats, Integers, Singles
 from spherize.grids.healpix import base_faces
 from spherize.jit import kernel
@@ -22,7 +22,7 @@ STUDIO_RADIUS = 3.0
 LIGHTS = STUDIO_RADIUS * np.concatenate([np.eye(3), -np.eye(3)])
 
 
-def depth(mesh: Mesh, grid: Grid) -> Singles:
+def depth(mesh: Mesh, grid: RingGrid) -> Singles:
     """SWHDC, section IV-A: the farthest hit of the ray from the centre, and 0 for a miss."""
     distances = farthest_distances(*normalise(mesh), grid_rays(grid))
     if distances.max() == 0:
@@ -30,7 +30,7 @@ def depth(mesh: Mesh, grid: Grid) -> Singles:
     return distances[None]
 
 
-def rays(mesh: Mesh, grid: Grid) -> Singles:
+def rays(mesh: Mesh, grid: RingGrid) -> Singles:
     """STM, section 4.2: the inward ray's length, and the cos and sin of its angle to the face's normal.
 
     The mesh's three channels come first, and then its convex hull's. A miss is 1, 0, 0.
@@ -45,7 +45,7 @@ def rays(mesh: Mesh, grid: Grid) -> Singles:
     return channels
 
 
-def shading(mesh: Mesh, grid: Grid) -> Singles:
+def shading(mesh: Mesh, grid: RingGrid) -> Singles:
     """STM, section 4.2: the grey that the camera over a pixel's base face sees toward its first hit."""
     vertices, faces = normalise(mesh, RAYS_RADIUS)
     reach, first_face = _first_hits(vertices, faces, grid)
@@ -69,7 +69,16 @@ def shading(mesh: Mesh, grid: Grid) -> Singles:
     return grey
 
 
-def _first_hits(vertices: Floats, faces: Integers, grid: Grid) -> tuple[Singles, Faces]:
+def size(mesh: Mesh, grid: RingGrid) -> Singles:
+    """The logarithm of the radius that the other channels scale away, the same at every pixel."""
+    vertices, faces = normalise(mesh)
+    lengths = [
+        np.linalg.norm(np.ptp(points[faces.ravel()], axis=0)) for points in (mesh.vertices, vertices)
+    ]
+    return np.full((1, grid.size), np.log(lengths[0] / lengths[1]), np.float32)
+
+
+def _first_hits(vertices: Floats, faces: Integers, grid: RingGrid) -> tuple[Singles, Faces]:
     """The face that the ray from each pixel p through the centre meets first, and t for that point t·p.
 
     That is the farthest hit along p; or, for a ray that passes the centre, the nearest along −p.
@@ -89,7 +98,7 @@ def _first_hits(vertices: Floats, faces: Integers, grid: Grid) -> tuple[Singles,
 
 
 @lru_cache(maxsize=4)
-def _pixels(grid: Grid) -> tuple[Floats, Integers | None, Integers]:
+def _pixels(grid: RingGrid) -> tuple[Floats, Integers | None, Integers]:
     """In ring order: each pixel's direction, the pixel opposite it, and its HEALPix base face."""
     count = grid.rings().counts
     ring, place = grid.ring_places()
@@ -107,7 +116,7 @@ def _camera_axes() -> Floats:
     return np.stack([right, np.cross(forward, right), forward], axis=1)
 
 
-def _warn_flat(mesh: Mesh, grid: Grid) -> None:
+def _warn_flat(mesh: Mesh, grid: RingGrid) -> None:
     message = f"{mesh.name}: its map is blank, since the mesh is flat or too thin for {grid}"
     warnings.warn(message, InputWarning, stacklevel=2)
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from spherize.errors import InputError
-from spherize.grids import Grid
+from spherize.grids import Grid, RingGrid
 from spherize.grids.grid import Singles
-from spherize.meshes.channels import depth, rays, shading
+from spherize.meshes.channels import depth, rays, shading, size
 from spherize.meshes.mesh import Mesh
 
 if TYPE_CHECKING:
@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 
 class Channels(NamedTuple):
     names: tuple[str, ...]
-    compute: Callable[[Mesh, Grid], Singles]  # (channels, pixels), ring after ring
+    compute: Callable[[Mesh, RingGrid], Singles]  # (channels, pixels), ring after ring
 
 
 CHANNELS = {
     "depth": Channels(("depth",), depth),
     "rays": Channels(("length", "cos", "sin", "hull length", "hull cos", "hull sin"), rays),
     "shading": Channels(("shading",), shading),
+    "size": Channels(("size",), size),
 }
 
 
@@ -34,13 +35,13 @@ CHANNELS = {
 class Projection:
     """A grid and the kinds of channel to draw on it. Calling it gives a mesh's map, in NumPy."""
 
-    grid: Grid
+    grid: RingGrid
     kinds: tuple[str, ...]
 
     @classmethod
     def of(cls, grid: Grid, channels: str | Sequence[str]) -> Projection:
-        if not isinstance(grid, Grid):
-            raise InputError(f"expected a grid such as sz.Equirect(256), got {grid!r}")
+        if not isinstance(grid, RingGrid) or getattr(grid, "poles", False):
+            raise InputError(f"expected a grid such as sz.Equirect(256) or sz.Healpix(5), got {grid!r}")
         names = channels.replace("+", ",").split(",") if isinstance(channels, str) else channels
         kinds = tuple(name.strip().lower() for name in names)
         if not kinds or not CHANNELS.keys() >= set(kinds):
@@ -64,7 +65,7 @@ class Projection:
 def project(mesh: Mesh, grid: Grid, channels: str | Sequence[str] = "depth") -> torch.Tensor:
     """The float32 map (C, *grid.shape) of `mesh`, whatever its place, size and winding.
 
-    `channels` is "depth" (1 channel), "rays" (6) or "shading" (1), or several, as in "depth,rays".
+    `channels` is "depth" (1 channel), "rays" (6), "shading" (1) or "size" (1), or several, with commas.
 
     >>> from spherize import Equirect
     >>> corners = [[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]

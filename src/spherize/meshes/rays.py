@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spherize.grids import Grid
+from spherize.grids import RingGrid
 from spherize.grids.grid import Floats, Integers
 
 Z_BINS = 4096
@@ -35,7 +35,7 @@ class Rays(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def grid_rays(grid: Grid) -> Rays:
+def grid_rays(grid: RingGrid) -> Rays:
     """A unit ray through each pixel's centre, ring after ring."""
     colatitude, count, phase = grid.rings()
     kinds, kind = np.unique(np.stack([count, phase], axis=1), axis=0, return_inverse=True)

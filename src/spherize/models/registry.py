@@ -9,10 +9,11 @@ from torch import nn
 
 from spherize.conversion import METHODS, convert
 from spherize.errors import InputError
-from spherize.grids import Grid, Healpix, parse_grid
+from spherize.grids import Grid, Healpix, network_grid
 from spherize.models.compact import Compact
 from spherize.models.stm_classifiers import AntiRotation, Mnist, Overall, Vgg11
 from spherize.models.stm_unet import UNet
+from spherize.models.unet import EncoderUNet
 
 # Each one's class, and the channels and classes that it has unless told otherwise.
 _OWN: dict[str, tuple[Callable[..., nn.Module], int, int]] = {
@@ -22,7 +23,8 @@ _OWN: dict[str, tuple[Callable[..., nn.Module], int, int]] = {
     "stm_anti_rotation": (AntiRotation, 6, 40),
     "stm_unet": (UNet, 4, 13),
 }
-OVERALL = "stm_overall"
+OVERALL, UNET = "stm_overall", "unet"
+UNETS = (UNET, "stm_unet")
 
 
 def create_model(
@@ -46,7 +48,7 @@ def create_model(
     >>> create_model("compact", in_chans=1, num_classes=4)(torch.ones(2, 1, 32, 64)).shape
     torch.Size([2, 4])
     """
-    grid = parse_grid(grid) if isinstance(grid, str) else grid
+    grid = network_grid(grid) if isinstance(grid, str) else grid
     if grid is None and method == "auto" and name.startswith("stm_"):
         method = "healpix"
     method = method_for(method or "planar", grid)
@@ -66,6 +68,8 @@ def create_model(
                 f"{name} flattens a map, so with method {method!r} it needs grid=sz.Equirect(height)"
             )
         planar = _own(name, in_chans, num_classes, pretrained, grid, options)
+    elif name == UNET:
+        planar = _unet(in_chans or 3, num_classes or 2, pretrained, **options)
     else:
         sizes = {"in_chans": in_chans, "num_classes": num_classes}
         planar = _timm(
@@ -112,6 +116,20 @@ def _own(
     return model
 
 
+def _unet(
+    in_chans: int,
+    num_classes: int,
+    pretrained: bool,
+    encoder: str = "resnet18",
+    width: int = 24,
+    **options: Any,
+) -> nn.Module:
+    if encoder in (*_OWN, OVERALL):
+        raise InputError(f"{encoder} gives no maps; a U-Net's encoder is a timm backbone, such as resnet18")
+    backbone: Any = _timm(encoder, pretrained, options | {"in_chans": in_chans, "features_only": True})
+    return EncoderUNet(backbone, backbone.feature_info.channels(), in_chans, num_classes, width)
+
+
 def _overall(
     method: str, in_chans: int | None, num_classes: int | None, pretrained: bool, **options: Any
 ) -> nn.Module:
@@ -128,15 +146,17 @@ def _timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
     import timm  # here, since it doubles the start-up of commands that use our own networks
 
     if not timm.is_model(name):
-        close = get_close_matches(name.lower().replace("-", "_"), [*_OWN, OVERALL, *timm.list_models()])
+        close = get_close_matches(
+            name.lower().replace("-", "_"), [*_OWN, OVERALL, UNET, *timm.list_models()]
+        )
         guess = f"did you mean {' or '.join(close)}?" if close else "timm.list_models() has the backbones"
         raise InputError(f"unknown model {name!r}; {guess}")
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, RuntimeError, ValueError, AssertionError) as error:
         raise InputError(f"cannot build {name} with {options}: {error}") from error
     except OSError as error:
         raise InputError(
             f"cannot download the weights of {name} from huggingface.co, which is out of reach or refuses "
-            "them; try again with a connection, or train from scratch"
+            "them; try again with a connection, or train from scratch with --set pretrained=false"
         ) from error

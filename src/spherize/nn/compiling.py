@@ -28,9 +28,7 @@ def example_shape(x: Tensor) -> list[Any]:
 
 
 @torch.compiler.allow_in_graph
-def _operate(
-    kind: str, fields: Any, operation: str, pads: Any, x: Tensor, args: Any, kwargs: Any
-) -> Any:
+def _operate(kind: str, fields: Any, operation: str, pads: Any, x: Tensor, args: Any, kwargs: Any) -> Any:
     from spherize.nn.surface import Surface
 
     with torch._C.DisableTorchFunction():

@@ -35,7 +35,7 @@ class Cylinder(Surface):
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         # Layers work in channels-last memory, but a caller who never asked for it may `view` the result.
         result = function(*args, **kwargs)
-        if any([is_channels_last(x) for x in tree_leaves((args, kwargs))]):
+        if any(is_channels_last(x) for x in tree_leaves((args, kwargs))):
             return result
         return map_tensors(lambda y: y.contiguous() if y.dim() in (3, 4) else y, result)
 
@@ -105,7 +105,9 @@ def output_size(x: Tensor, window: Window) -> tuple[int, int]:
             "give the network a taller input"
         )
     whole_circle = -(-width // columns.stride)
-    return rows.planar_outputs(height, ceil_mode), max(columns.planar_outputs(width, ceil_mode), whole_circle)
+    return rows.planar_outputs(height, ceil_mode), max(
+        columns.planar_outputs(width, ceil_mode), whole_circle
+    )
 
 
 @planned

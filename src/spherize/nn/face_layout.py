@@ -18,11 +18,11 @@ _LENGTHS = tuple(FACES * side**2 for side in _SIDES)
 
 def nested_to_faces(x: Tensor) -> Tensor:
     order = _reorder(nested_grid(x), True)
-    return _reordered(x.unsqueeze(2), order)
+    return order(x.unsqueeze(2))
 
 
 def faces_to_nested(x: Tensor) -> Tensor:
-    return _reordered(x, _reorder(faces_grid(x), False)).squeeze(2).contiguous()
+    return _reorder(faces_grid(x), False)(x).squeeze(2).contiguous()
 
 
 def is_nested(x: Tensor) -> bool:
@@ -97,10 +97,6 @@ def _reorder(grid: Healpix, to_faces: bool) -> Stencil:
     nested, faces = Layout(1, grid.size), _layout(grid.nside)
     to_nested = Stencil.from_taps(_place(grid.nside, *grid.coordinates()), 1, faces, nested)
     return Stencil(to_nested.matrix.T.tocsr(), nested, faces) if to_faces else to_nested
-
-
-def _reordered(x: Tensor, order: Stencil) -> Tensor:
-    return order(x) if x.is_floating_point() else order(x.double()).to(x.dtype)
 
 
 def _surroundings(grid: Healpix, rows: Axis, columns: Axis) -> Integers:

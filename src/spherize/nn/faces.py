@@ -44,9 +44,9 @@ class Faces(Surface):
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
-        if _is_recomputing() and any([x.dim() == 4 and x.shape[2:] != (1, 1) for x in tensors]):
+        if _is_recomputing() and any(x.dim() == 4 and x.shape[2:] != (1, 1) for x in tensors):
             return function(*args, **kwargs)
-        if not any([is_nested(x) for x in tensors]):
+        if not any(is_nested(x) for x in tensors):
             for x in tensors:
                 if x.dim() > 2 and x.shape[2:] != (1, 1):
                     raise not_nested(x)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.nn.parameter import UninitializedTensorMixin
+from torch.nn.parameter import is_lazy
 
 from spherize.nn.window import Window
 
@@ -71,13 +71,13 @@ def carry_pads(args: Sequence[Any], result: Any) -> Any:
     pads = recorded_pads(inputs[0])
     if pads == NO_PADS or result.shape[-2:] != (size := inputs[0].shape[-2:]):
         return result
-    if all([recorded_pads(x) == pads for x in inputs if isinstance(x, Tensor) and x.shape[-2:] == size]):
+    if all(recorded_pads(x) == pads for x in inputs if isinstance(x, Tensor) and x.shape[-2:] == size):
         return record_pads(result, pads)
     return record_pads(result, NO_PADS) if result is inputs[0] else result  # another map was added in place
 
 
 def _can_hold_record(x: Any) -> bool:
-    if not isinstance(x, Tensor) or isinstance(x, UninitializedTensorMixin):
+    if not isinstance(x, Tensor) or is_lazy(x):
         return False
     return x.dim() in (3, 4) and x.layout == torch.strided
 

@@ -107,7 +107,7 @@ class Surface(ABC):
         return map_tensors(lambda y: y.squeeze(0), results)
 
     @operation
-    def shift(self, input: Tensor, pads: tuple[int, int, int, int]) -> Tensor:
+    def shift(self, input: Tensor, pads: tuple[int, ...]) -> Tensor:
         """Padding that crops as much as it adds, which is a 1×1 window off the centre."""
         left, right, top, bottom = pads
         window = Window(Axis(1).padded(top, bottom), Axis(1).padded(left, right))
@@ -178,7 +178,8 @@ class Surface(ABC):
         return tiles.join(values), tiles.join(indices)
 
     def max_pool2d_with_indices(self, *args: Any, **kwargs: Any) -> Any:
-        return self.max_pool2d(*args[:6], **kwargs | {"return_indices": True})
+        kwargs["return_indices"] = True
+        return self.max_pool2d(*args[:6], **kwargs)
 
     def lp_pool2d(
         self,

@@ -26,11 +26,14 @@ def in_bands(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: 
         pair = [n for n in (wide - 1, wide) if n in dilations]
         if not pair:
             continue
-        cut, new_rows = _band(taps, np.isin(dilations, pair).any(1), wide)
+        cut, new_rows = _band(taps, np.isin(dilations, pair).sum(1) > 0, wide)
         band = dense.fusable(cut(x))
         for n in pair:
             spare = (wide - n) * (columns.span // 2)
-            padding, dilation = (rows.before, -spare % columns.stride), (rows.dilation, n * columns.dilation)
+            padding, dilation = (
+                (rows.before, -spare % columns.stride),
+                (rows.dilation, n * columns.dilation),
+            )
             y = dense.conv2d(band, weight, bias, taps.window.stride, padding, dilation, groups)
             row, slot = np.nonzero(dilations == n)
             firsts = length + new_rows[row] * y.shape[3] + (spare + padding[1]) // columns.stride
@@ -54,5 +57,8 @@ def _band(taps: Taps, wanted: NDArray[np.bool_], dilation: int) -> tuple[Stencil
 
     reach = dilation * (columns.span // 2)
     first, final = columns.centres(taps.output_width)[[0, -1]]
-    pixels = np.flatnonzero(kept)[:, None] * taps.width + np.arange(first - reach, final + reach + 1) % taps.width
+    pixels = (
+        np.flatnonzero(kept)[:, None] * taps.width
+        + np.arange(first - reach, final + reach + 1) % taps.width
+    )
     return Stencil.from_taps(pixels, 1, Layout(taps.height, taps.width), Layout(*pixels.shape)), new_rows

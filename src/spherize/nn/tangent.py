@@ -1,4 +1,4 @@
-"""SphereNet's sampling (Coors, Condurache and Geiger): a kernel lies on the plane that touches the sphere."""
+"""SphereNet's sampling (Coors, Condurache and Geiger): a kernel lies on the tangent plane."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ class Tangent(Cylinder):
     """A kernel with no centre tap has no tangent plane, and only wraps."""
 
     def absorb_kernel_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-        return recorded_pads(x).move(x, window) if _is_centred(window.kernel) else self.absorb_pads(x, window)
+        return (
+            recorded_pads(x).move(x, window) if _is_centred(window.kernel) else self.absorb_pads(x, window)
+        )
 
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
@@ -37,7 +39,6 @@ class Tangent(Cylinder):
             x,
             sample.target.rows * x.shape[1],
         )
-
 
     def treatment(self, kernel: tuple[int, int] | None) -> str:
         return "tangent" if kernel and _is_centred(kernel) else "wrap"

@@ -28,7 +28,7 @@ def _apply(x: Tensor, number: int, transposed: bool, layouts: list[int]) -> Tens
 def _result(x: Tensor, number: int, transposed: bool, layouts: list[int]) -> Tensor:
     source, target = _stencils[number].sides(transposed)
     batch, channels = x.shape[0] // source.tiles, x.shape[1] // source.depth
-    return target.maps(x.new_empty(batch * target.rows, channels), batch, channels).detach()
+    return target.unflatten(x.new_empty(batch, target.rows, channels)).detach()
 
 
 def _keep_arguments(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

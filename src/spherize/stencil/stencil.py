@@ -8,24 +8,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
-from torch.utils._python_dispatch import _disable_current_modes
 
-PLAN_BYTES = 256 * 2**20
-TABLE_BYTES = 512 * 2**20
-# What a cache entry costs besides its arrays, so that tiny ones cannot pile up without limit.
-ENTRY_BYTES = 2**16
+from spherize.stencil.portable import multiply_plainly
+from spherize.stencil.products import ENTRY_BYTES, Matrix, multiply
+
+PLAN_BYTES = 512 * 2**20
 
 Arguments = ParamSpec("Arguments")
 
@@ -45,9 +44,13 @@ class Layout(NamedTuple):
     def rows(self) -> int:
         return math.prod(self)
 
-    def maps(self, rows: Tensor, batch: int, channels: int) -> Tensor:
-        """The tensor whose memory `rows` is."""
-        shape = (batch * self.tiles, self.height, self.width, self.depth * channels)
+    def flatten(self, maps: Tensor) -> Tensor:
+        """As (batch, rows, channels)."""
+        batch, channels = maps.shape[0] // self.tiles, maps.shape[1] // self.depth
+        return maps.permute(0, 2, 3, 1).reshape(batch, self.rows, channels)
+
+    def unflatten(self, rows: Tensor) -> Tensor:
+        shape = (rows.shape[0] * self.tiles, self.height, self.width, self.depth * rows.shape[2])
         return rows.reshape(shape).permute(0, 3, 1, 2)
 
 
@@ -73,31 +76,37 @@ class Stencil:
         matrix.sum_duplicates()
         return cls(matrix, source, target)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, maps: Tensor) -> Tensor:
         if needs_plain_operators():
-            from spherize.stencil.portable import apply_plainly
-
-            return apply_plainly(self, x)
-        if type(x) is not Tensor and is_fake(x):
+            lines = self.target.tiles * self.target.height
+            return self.target.unflatten(multiply_plainly(self.matrix, self.source.flatten(maps), lines))
+        if type(maps) is not Tensor and is_fake(maps):
             from spherize.stencil.operator import apply_in_graph
 
-            return apply_in_graph(self, x)
-        return _Apply.apply(x, self, False)
+            return apply_in_graph(self, maps)
+        return _Apply.apply(maps, self, False)
+
+    def product(self, rows: Tensor) -> Tensor:
+        """The same for (batch, source rows, channels)."""
+        return self.target.flatten(self(self.source.unflatten(rows)))
 
     def sides(self, transposed: bool) -> tuple[Layout, Layout]:
         return (self.target, self.source) if transposed else (self.source, self.target)
 
-    def apply(self, x: Tensor, transposed: bool) -> Tensor:
-        """The product, outside autograd. `embedding_bag` has a backward, but a slow one."""
+    def apply(self, maps: Tensor, transposed: bool) -> Tensor:
+        """The product, outside autograd."""
         source, target = self.sides(transposed)
-        batch, channels = x.shape[0] // source.tiles, x.shape[1] // source.depth
-        rows = x.detach().permute(0, 2, 3, 1).contiguous().view(batch * source.rows, channels)
-        indices, offsets, weights = _tables(self, transposed, batch, x.dtype, x.device)
-        sums = F.embedding_bag(
-            indices, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
-        )
+        sums = multiply(self._backward if transposed else self._forward, source.flatten(maps.detach()))
         # Detached, or autograd would see a view and forbid an in-place activation after it.
-        return target.maps(sums, batch, channels).detach()
+        return target.unflatten(sums).detach()
+
+    @cached_property
+    def _forward(self) -> Matrix:
+        return Matrix(self.matrix)
+
+    @cached_property
+    def _backward(self) -> Matrix:
+        return Matrix(self.matrix.T.tocsr())
 
 
 def needs_plain_operators() -> bool:
@@ -126,33 +135,10 @@ def planned(plan: Callable[Arguments, Stencil]) -> Callable[Arguments, Stencil]:
 
 class _Apply(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, stencil: Stencil, transposed: bool) -> Tensor:
+    def forward(ctx: Any, maps: Tensor, stencil: Stencil, transposed: bool) -> Tensor:
         ctx.stencil, ctx.transposed = stencil, transposed
-        return stencil.apply(x, transposed)
+        return stencil.apply(maps, transposed)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _Apply.apply(gradient, ctx.stencil, not ctx.transposed), None, None
-
-
-def _table_bytes(tables: tuple[Tensor, ...]) -> int:
-    return ENTRY_BYTES + sum(table.nbytes for table in tables)
-
-
-@cached(LRUCache(TABLE_BYTES, getsizeof=_table_bytes), lock=Lock())
-def _tables(
-    stencil: Stencil, transposed: bool, batch: int, dtype: torch.dtype, device: torch.device
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The matrix, repeated down the diagonal once an image, as `embedding_bag` takes it."""
-    matrix = stencil.matrix.T.tocsr() if transposed else stencil.matrix
-    index = np.int32 if batch * max(matrix.nnz, *matrix.shape) < 2**31 else np.int64
-    image = np.arange(batch, dtype=index)[:, None]
-    indices = matrix.indices.astype(index) + image * matrix.shape[1]
-    offsets = np.append(index(0), matrix.indptr[1:].astype(index) + image * matrix.nnz)
-    # Tables outlive the call, so they must be neither inference tensors nor a tracer's fake ones.
-    with torch.inference_mode(False), _disable_current_modes():
-        return (
-            torch.from_numpy(indices.ravel()).to(device),
-            torch.from_numpy(offsets).to(device),
-            torch.from_numpy(matrix.data).to(dtype).to(device).repeat(batch),
-        )

@@ -15,12 +15,12 @@ from spherize import __version__
 from spherize.errors import InputError
 from spherize.grids import Healpix
 from spherize.io.whole import writing
-from spherize.training.classifier import Classifier
+from spherize.training.model import TrainedModel
 
 TOLERANCE = 1e-3
 
 
-def export(model: Classifier, path: Path) -> float:
+def export(model: TrainedModel, path: Path) -> float:
     """Write the file once ONNX Runtime agrees with PyTorch; returns their relative difference."""
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path}: give the file a name that ends in .onnx")
@@ -35,7 +35,7 @@ def export(model: Classifier, path: Path) -> float:
             model,
             (example,),
             input_names=["maps"],
-            output_names=["logits"],
+            output_names=[model.output_name],
             dynamic_shapes=[{0: "batch"}],
             verbose=False,
         )
@@ -56,7 +56,7 @@ def export(model: Classifier, path: Path) -> float:
     return difference
 
 
-def _metadata(model: Classifier) -> dict[str, str]:
+def _metadata(model: TrainedModel) -> dict[str, str]:
     pixels = (
         "pixels are HEALPix, NESTED"
         if isinstance(model.grid, Healpix)
@@ -64,11 +64,12 @@ def _metadata(model: Classifier) -> dict[str, str]:
     )
     return {
         "spherize_version": __version__,
+        "task": model.recipe.task,
         "classes": json.dumps(model.classes),
         "grid": str(model.grid),
         "channels": model.recipe.channels,
         "input": f"float32 maps (batch, {', '.join(map(str, model.recipe.input_shape))}), not normalised; "
-        f"z is up; {pixels}",
+        f"photos run from 0 to 1; NaN is missing; z is up; {pixels}",
     }
 
 

@@ -1,30 +1,25 @@
-"""The training loop, on Lightning."""
+"""The training loop."""
 
-import logging
 import math
-import signal
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
+import numpy as np
 import torch
-import torch.nn.functional as F
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.utilities.exceptions import SIGTERMException
-from torch import Tensor
+from torch import nn
 
 from spherize.console import note, progress_bar
-from spherize.data.batches import Batch, FixedBatches, TrainingBatches
+from spherize.data.batches import FixedBatches, TrainingBatches
 from spherize.data.samples import Samples
 from spherize.errors import InputError
-from spherize.training.classifier import Classifier
-from spherize.training.hardware import best_device, has_fast_bf16
-from spherize.training.history import Epoch, best_epoch
-from spherize.training.metrics import Scores, held_out_batches
+from spherize.grids.grid import Floats
+from spherize.training.checkpoint import Checkpoint, Weights
+from spherize.training.hardware import has_fast_bf16
+from spherize.training.history import Epoch, best_epoch, epoch_line
+from spherize.training.model import TrainedModel
+from spherize.training.ranks import Ranks
 from spherize.training.recipe import Optimiser
+from spherize.training.scoring import records_of
 
 WARM_UP = 0.2  # the share of a one-cycle schedule's steps in which the learning rate rises
 
@@ -43,125 +38,101 @@ def learning_rate_factor(optimiser: Optimiser, step: int, steps_per_epoch: int, 
     return max(factor, optimiser.min_learning_rate / optimiser.learning_rate)
 
 
-class _Task(LightningModule):
-    def __init__(
-        self, model: Classifier, training: Samples, validation: Samples, on_best: Callable[[], None]
-    ) -> None:
-        super().__init__()
-        self.model, self.validation, self.on_best = model, validation, on_best
+class Loop:
+    def __init__(self, model: TrainedModel, training: Samples, validation: Samples, ranks: Ranks) -> None:
+        self.model, self.validation, self.ranks = model, validation, ranks
         self.recipe = recipe = model.recipe
         fixed = FixedBatches(training, recipe.batch_size, recipe.train_rotations, recipe.seed)
-        self.batches = TrainingBatches(fixed, recipe.augment, recipe.balance)
-        self.history: list[Epoch] = []
-        self.best_weights: dict[str, Tensor] = {}
-        self.steps: list[Tensor] = []
-        self.logits: list[Tensor] = []
-        self.epoch_start = time.perf_counter()
-
-    def configure_optimizers(self) -> Any:
-        settings, steps = self.recipe.optimiser, len(self.batches)
-        kind = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam
-        learned = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        optimiser = kind(learned, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: learning_rate_factor(settings, step, steps, self.recipe.epochs)
+        self.batches = TrainingBatches(fixed, recipe.augment, recipe.balance, ranks.rank, ranks.size)
+        self.bf16 = recipe.precision == "bf16" or (
+            recipe.precision == "auto" and has_fast_bf16(ranks.device)
         )
-        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+        self.joined = ranks.joined(model)
+        kind = torch.optim.AdamW if recipe.optimiser.name == "adamw" else torch.optim.Adam
+        learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.optimiser = kind(learned, weight_decay=recipe.optimiser.weight_decay, fused=True)
 
-    def transfer_batch_to_device(
-        self, batch: Batch, device: torch.device, dataloader_idx: int
-    ) -> list[Tensor]:
-        return [torch.from_numpy(part).to(device, non_blocking=True) for part in batch]
-
-    def training_step(self, batch: list[Tensor], index: int) -> Tensor:
-        maps, labels = batch
-        logits = self.model(maps)
-        loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
-        self.steps.append(torch.stack([loss.detach(), (logits.argmax(1) == labels).float().mean()]))
-        return loss
-
-    def validation_step(self, batch: list[Tensor], index: int) -> None:
-        self.logits.append(self.model(batch[0]))
-
-    def on_train_epoch_end(self) -> None:
-        loss, accuracy = torch.stack(self.steps).mean(0).tolist()
-        scores = Scores.of(self.logits, self.validation.labels, self.recipe.label_smoothing)
-        number = len(self.history) + 1
-        if not math.isfinite(loss + scores.loss):
-            raise InputError(f"the loss turned NaN in epoch {number}; lower optimiser.learning_rate")
-        start, self.epoch_start = self.epoch_start, time.perf_counter()
-        self.history.append(
-            Epoch(number, loss, accuracy, scores.loss, scores.accuracy, self.epoch_start - start)
+    def fit(self, state: Checkpoint, on_epoch: Callable[[Checkpoint, bool], None]) -> list[Epoch]:
+        """Go on from `state`, and end on the best weights. `on_epoch` is told if an epoch is the best."""
+        recipe, history = self.recipe, state.history
+        note(
+            f"Training {recipe.model} on {len(self.batches.fixed.samples)} samples, validating on "
+            f"{len(self.validation)}; {self.ranks.size} × {self.ranks.device.type}, "
+            f"{'bf16' if self.bf16 else 'float32'}"
+            + f"; going on after epoch {len(history)}"
+            * bool(history)
         )
-        self.steps, self.logits, self.batches.epoch = [], [], number
+        if history:
+            self.model.load_state_dict(state.weights)
+            self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state.optimiser})
+        while len(history) < recipe.epochs and not self._has_stalled(history):
+            history.append(self._epoch(history))
+            is_best = best_epoch(history, recipe.select_by) == len(history)
+            state.weights, state.optimiser = _weights(self.model), self.optimiser.state_dict()["state"]
+            state.best = state.weights if is_best else state.best
+            on_epoch(state, is_best)
+            note(
+                f"epoch {len(history)}/{recipe.epochs}  {epoch_line(history[-1], self.model.score)}"
+                + "  best" * is_best
+            )
+        self.model.load_state_dict(state.best)
+        self.model.eval()
+        return history
 
-        best = best_epoch(self.history, self.recipe.select_by).number
-        note(f"epoch {number}/{self.recipe.epochs}  {self.history[-1]}" + "  best" * (best == number))
-        if best == number:
-            self.best_weights = {
-                name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()
-            }
-            self.on_best()
-        elif self.recipe.patience and number - best >= self.recipe.patience:
+    def _has_stalled(self, history: list[Epoch]) -> bool:
+        best = best_epoch(history, self.recipe.select_by) if history else 0
+        if has_stalled := len(history) - best >= (self.recipe.patience or math.inf):
             note(f"Stopping early: no better epoch since {best}")
-            self.trainer.should_stop = True
+        return has_stalled
 
+    def _epoch(self, history: list[Epoch]) -> Epoch:
+        start, model, number = time.perf_counter(), self.model, len(history) + 1
+        records, waiting = self._train(len(history))
+        self.ranks.share_buffers(model)
+        with torch.autocast(self.ranks.device.type, torch.bfloat16, self.bf16):
+            validation = records_of(model, self.validation, self.ranks, is_final=False)
+        scores = {
+            "train": model.summary(np.concatenate(self.ranks.gathered(records))),
+            "val": model.summary(validation),
+        }
+        if not all(math.isfinite(side["loss"]) for side in scores.values()):
+            kept = (
+                f"; the model of epoch {best_epoch(history, self.recipe.select_by)} is kept"
+                if history
+                else ""
+            )
+            raise InputError(
+                f"the loss turned NaN in epoch {number}, since the network's values overflowed; "
+                f"lower optimiser.learning_rate, or look for huge values in the inputs{kept}"
+            )
+        epoch = {f"{side}_{key}": scores[side][key] for side in scores for key in ("loss", model.score)}
+        return {"number": number} | epoch | {"seconds": time.perf_counter() - start, "waiting": waiting}
 
-class _Progress(Callback):
-    """Lightning's own bars draw on standard output."""
-
-    def __init__(self) -> None:
-        self.bar = progress_bar()
-        self.task = self.bar.add_task("Training")
-
-    def on_train_batch_end(self, trainer: Trainer, *args: Any) -> None:
-        self.bar.update(self.task, completed=trainer.global_step, total=trainer.estimated_stepping_batches)
-
-
-def fit(
-    model: Classifier, training: Samples, validation: Samples, on_best: Callable[[], None]
-) -> list[Epoch]:
-    """Train `model`, call `on_best` after each best epoch so far, and end on the best one's weights."""
-    recipe, device = model.recipe, best_device()
-    bf16 = recipe.precision == "bf16" or (recipe.precision == "auto" and has_fast_bf16(device))
-    note(
-        f"Training {recipe.model} on {len(training)} samples, validating on {len(validation)}; "
-        f"{device}, {'bf16' if bf16 else 'float32'}"
-    )
-    torch.manual_seed(recipe.seed)
-    task, progress = _Task(model.train(), training, validation, on_best), _Progress()
-    with _quiet_lightning(), progress.bar:
-        trainer = Trainer(
-            accelerator=device.type,
-            devices=1,
-            precision="bf16-mixed" if bf16 else "32-true",
-            max_epochs=recipe.epochs,
-            callbacks=[progress],
-            plugins=[LightningEnvironment()],  # or it would take a cluster's job variables as orders
-            logger=False,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-            num_sanity_val_steps=0,
+    def _train(self, epoch: int) -> tuple[Floats, float]:
+        """The records of the samples as they were seen, and the seconds spent waiting for them."""
+        settings, steps, device = self.recipe.optimiser, len(self.batches), self.ranks.device
+        torch.manual_seed(
+            int(np.random.default_rng([self.recipe.seed, epoch, self.ranks.rank]).integers(2**62))
         )
-        try:
-            trainer.fit(task, task.batches, held_out_batches(model, validation))
-        except SIGTERMException as stop:  # which Lightning would report as success
-            raise SystemExit(128 + signal.SIGTERM) from stop
-    model.load_state_dict(task.best_weights)
-    model.to(device).eval()
-    return task.history
+        self.model.train()
+        records, waiting, asked = [], 0.0, time.perf_counter()
+        with progress_bar() as bar:
+            batches = bar.track(self.batches.epoch(epoch), steps, description=f"Epoch {epoch + 1}")
+            for step, batch in enumerate(batches, epoch * steps):
+                waiting += time.perf_counter() - asked
+                factor = learning_rate_factor(settings, step, steps, self.recipe.epochs)
+                self.optimiser.param_groups[0]["lr"] = settings.learning_rate * factor
+                maps, truths = (torch.from_numpy(part).to(device, non_blocking=True) for part in batch)
+                with torch.autocast(device.type, torch.bfloat16, self.bf16):
+                    outputs = self.joined(maps)
+                    loss = self.model.loss(outputs, truths)
+                loss.backward()
+                self.optimiser.step()
+                self.optimiser.zero_grad()
+                records.append(self.model.records(outputs.detach(), truths))
+                asked = time.perf_counter()
+        return torch.cat(records).cpu().numpy(), waiting
 
 
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Without its advertisements, and its advice on settings that users cannot reach."""
-    logger = logging.getLogger("lightning.pytorch")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
-            yield
-    finally:
-        logger.setLevel(level)
+def _weights(model: nn.Module) -> Weights:
+    return {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}

@@ -5,10 +5,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from spherize.data.augmentation import Amount, Augmentation, Probability, Rotations
-from spherize.data.dataset import DIGIT
+from spherize.data.dataset import Task
+from spherize.data.readers import RGB, RGBD, Reading, channel_count, reads_maps
 from spherize.errors import InputError
-from spherize.grids import Equirect, parse_grid
-from spherize.meshes import Projection
+from spherize.grids import Equirect, network_grid
+from spherize.io.coverage import parse_coverage
+from spherize.io.map_file import MISSING_DEPTH
+from spherize.io.maps import IGNORED, Options
 from spherize.models.registry import OVERALL, method_for
 
 Count = Annotated[int, Meta(ge=1)]
@@ -27,6 +30,7 @@ class Optimiser(Struct, frozen=True, forbid_unknown_fields=True):
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     """docs/recipes.md explains each key."""
 
+    task: Task = "classification"
     model: str = "compact"
     model_options: dict[str, Any] = field(default_factory=dict)
     pretrained: bool = False
@@ -36,6 +40,14 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     grid: str = "equirect:64"
     channels: str = "depth"
     up: Literal["x", "y", "z"] | None = None
+    order: Literal["nested", "ring"] | None = None
+    coverage: str | None = None
+    missing: tuple[float, ...] = MISSING_DEPTH
+    depth_scale: Annotated[float, Meta(gt=0)] = 1.0
+    ignore: int = IGNORED
+    averaging: bool = True
+    fold: Literal[1, 2, 3] | None = None
+    latitude: bool = False
     standardise: bool = True
     train_rotations: Rotations = "none"
     test_rotations: Rotations = "none"
@@ -45,20 +57,26 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     patience: Count | None = None
     batch_size: Annotated[int, Meta(ge=2)] = 32
     balance: Probability = 0.0
+    class_weights: Literal["none", "log"] = "none"
     label_smoothing: Probability = 0.0
     optimiser: Optimiser = Optimiser()
     validation_fraction: Annotated[float, Meta(gt=0, lt=1)] = 0.1
-    select_by: Literal["accuracy", "loss"] = "accuracy"
+    select_by: Literal["accuracy", "miou", "loss"] = "accuracy"
     precision: Literal["auto", "float32", "bf16"] = "auto"
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
 
     parts: tuple["Recipe", ...] = ()
 
     def __post_init__(self) -> None:
-        grid = parse_grid(self.grid)
+        grid = network_grid(self.grid)
         method_for(self.method, grid)
-        if self.channels != DIGIT:
-            Projection.of(grid, self.channels)
+        channel_count(self.reading())
+        if self.coverage:
+            parse_coverage(self.coverage)
+        if self.augment.stretch.probability and reads_maps(self.channels):
+            raise InputError("only meshes and digits can be stretched; set augment.stretch.probability = 0")
+        if self.augment.colour.probability and self.channels not in (RGB, RGBD):
+            raise InputError("only photos have colours; set augment.colour.probability = 0")
         if self.augment.blur.probability and not isinstance(grid, Equirect):
             raise InputError("blur needs an equirect grid; set augment.blur.probability = 0")
         if (self.model == OVERALL) != bool(self.parts):
@@ -68,5 +86,14 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        grid = parse_grid(self.grid)
-        return (1, *grid.shape) if self.channels == DIGIT else Projection.of(grid, self.channels).shape
+        return channel_count(self.reading()), *network_grid(self.grid).shape
+
+    def reading(
+        self, up: str | None = None, order: str | None = None, coverage: str | None = None
+    ) -> Reading:
+        """How files are read. The arguments take the place of the recipe's own values."""
+        options = Options(order or self.order, coverage or self.coverage, self.missing)
+        grid = network_grid(self.grid)
+        return Reading(
+            grid, self.channels, up or self.up, options, self.depth_scale, self.ignore, self.averaging
+        )

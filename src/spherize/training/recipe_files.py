@@ -12,14 +12,15 @@ from typing import Any
 import msgspec
 
 from spherize.errors import InputError, naming
-from spherize.grids import Equirect, Healpix, parse_grid
-from spherize.io.text import without_bom
+from spherize.grids import Equirect, Healpix, network_grid
+from spherize.io.text import read_text
 from spherize.training.recipe import Recipe
 
 Table = dict[str, Any]
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
 # A joined model's parts see the same samples, drawn in the same way, as the layer that joins them.
 _SHARED_WITH_PARTS = (
+    "task",
     "grid",
     "method",
     "up",
@@ -31,11 +32,14 @@ _SHARED_WITH_PARTS = (
 )
 
 
-def read_recipe(source: str, options: Table | None = None) -> Recipe:
-    """A built-in recipe or a TOML file, with `options` in place of its own values."""
+def read_recipe(source: str, options: Table | None = None, defaults: Table | None = None) -> Recipe:
+    """A built-in recipe or a TOML file. `options` replace its values, and `defaults` fill its gaps."""
     options = options or {}
     table = _table(source, Path(), frozenset())
     with naming(f"recipe {source}" + " with the options given" * bool(options)):
+        table = _merged(
+            defaults or {}, _matching(defaults, table) if defaults and "method" in table else table
+        )
         return _typed(_with_parts(_merged(table, _matching(table, options)), options))
 
 
@@ -66,11 +70,9 @@ def _table(source: str, folder: Path, within: frozenset[Path]) -> Table:
         if path.resolve() in within:
             raise InputError("extends itself")
         try:
-            table = tomllib.loads(without_bom(path.read_bytes()).decode())
+            table = tomllib.loads(read_text(path))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"is not valid TOML: {error}") from error
-        except UnicodeDecodeError as error:
-            raise InputError("is not UTF-8 text; save it in that encoding") from error
         if not table:
             raise InputError("is empty")
         return _extended(table, path.parent, within | {path.resolve()})
@@ -98,7 +100,7 @@ def _merged(base: Table, over: Table) -> Table:
 
 def _matching(base: Table, over: Table) -> Table:
     """Where only one of the grid and the method changes, move the other to fit."""
-    grid, method = parse_grid(str(over.get("grid", base.get("grid", Recipe().grid)))), over.get("method")
+    grid, method = network_grid(str(over.get("grid", base.get("grid", Recipe().grid)))), over.get("method")
     on_healpix = isinstance(grid, Healpix)
     if method is None:
         return over if (base.get("method") == "healpix") == on_healpix else over | {"method": "auto"}

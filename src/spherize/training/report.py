@@ -11,33 +11,35 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from spherize.data.readers import RGB, RGBD
 from spherize.data.samples import Samples
-from spherize.io.picture import thumbnail
+from spherize.grids.grid import Floats
+from spherize.io.maps import Map
+from spherize.io.picture import label_palette, thumbnail
 from spherize.io.whole import writing
 from spherize.models import method_for
-from spherize.training.classifier import Classifier
-from spherize.training.metrics import Scores, held_out_batches
+from spherize.training.history import SCORE_NAMES, shown
+from spherize.training.model import Gallery, TrainedModel
+from spherize.training.scoring import held_out_batches
 
-MISTAKES_SHOWN = 12
-# Past this many classes a matrix cannot be read, so it keeps those with the most mistakes.
-CLASSES_IN_MATRIX = 50
+SCATTERS_SHOWN = 12
+_ACCENT = "#b5367a"
 
 
 def write_report(
     path: Path,
     title: str,
-    model: Classifier,
+    model: TrainedModel,
     metrics: dict[str, Any],
     split: str,
     samples: Samples,
-    scores: Scores,
+    records: Floats,
 ) -> None:
-    confusion = scores.confusion
-    errors = confusion.sum(axis=0) + confusion.sum(axis=1) - 2 * confusion.diagonal()
-    kept = np.sort(np.argsort(-errors, kind="stable")[:CLASSES_IN_MATRIX])
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     pages.filters["percent"] = "{:.1%}".format
+    charts, palette = model.charts(records), bytes(label_palette())
     page = pages.get_template("report.html").render(
+        charts,
         title=title,
         recipe=model.recipe,
         recipe_text=msgspec.json.format(msgspec.json.encode(model.recipe)).decode(),
@@ -45,55 +47,74 @@ def write_report(
         metrics=metrics,
         split=split,
         split_names={"val": "validation", "test": "test"},
-        curves=[_curve(metrics, "accuracy"), _curve(metrics, "loss")],
-        counts=dict(zip(model.classes, confusion.sum(axis=1).tolist(), strict=True)),
-        matrix_classes=[model.classes[index] for index in kept],
-        matrix=confusion[np.ix_(kept, kept)].tolist(),
-        mistakes=_worst_mistakes(model, samples, scores),
-        mistake_count=int(np.sum(scores.predicted != scores.labels)),
+        score=model.score,
+        score_names=SCORE_NAMES,
+        shown=shown,
+        is_dense=model.is_dense,
+        colours={
+            name: palette[3 * index : 3 * index + 3].hex() for index, name in enumerate(model.classes)
+        },
+        curves=[_curve(metrics, model.score), _curve(metrics, "loss")],
+        scatters=[_scatter(*target) for target in charts.get("scatters", [])[:SCATTERS_SHOWN]],
+        galleries=[(gallery, _figures(model, samples, gallery)) for gallery in model.galleries(records)],
     )
     with writing(path) as file:
         file.write(page.encode(errors="replace"))
 
 
 def _curve(metrics: dict[str, Any], quantity: str) -> dict[str, str]:
-    history = metrics["history"]
-    figure = Figure(figsize=(5.2, 3.2), layout="constrained")
-    axes = figure.add_subplot(xlabel="epoch", title=quantity.capitalize())
-    for split, label, colour in (("train", "training", "#8a94a6"), ("val", "validation", "#b5367a")):
+    history, axes = metrics["history"], _axes(5.2)
+    axes.set(xlabel="epoch", title=SCORE_NAMES[quantity])
+    for split, label, colour in (("train", "training", "#8a94a6"), ("val", "validation", _ACCENT)):
         values = [epoch[f"{split}_{quantity}"] for epoch in history]
         axes.plot(
             range(1, len(values) + 1), values, color=colour, label=label, marker="." * (len(values) < 20)
         )
     axes.axvline(metrics["best_epoch"], color="#444", linestyle=":", label="epoch kept")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if quantity == "accuracy":
+    if quantity in ("accuracy", "miou"):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False)
+    return {"name": SCORE_NAMES[quantity], "picture": _drawn(axes)}
+
+
+def _scatter(name: str, truths: Floats, outputs: Floats) -> dict[str, str]:
+    axes = _axes(3.4)
+    axes.set(xlabel="truth", ylabel="prediction")
+    axes.plot(*[[truths.min(), truths.max()]] * 2, color="#444", linestyle=":")
+    axes.scatter(truths, outputs, 9, _ACCENT, alpha=0.6, linewidths=0)
+    return {"name": name, "picture": _drawn(axes)}
+
+
+def _axes(inches: float) -> Any:
+    axes = Figure(figsize=(inches, 3.2), layout="constrained").add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False)
+    return axes
+
+
+def _drawn(axes: Any) -> str:
     png = BytesIO()
-    figure.savefig(png, format="png", dpi=180)
-    return {"name": quantity, "picture": _data_url(png.getvalue())}
+    axes.figure.savefig(png, format="png", dpi=180)
+    return _data_url(png.getvalue())
 
 
-def _worst_mistakes(model: Classifier, samples: Samples, scores: Scores) -> list[dict[str, Any]]:
-    """Those that gave the true class the least probability, as the network saw them."""
-    wrong = np.flatnonzero(scores.predicted != scores.labels)
-    worst = wrong[np.argsort(-scores.losses[wrong])[:MISTAKES_SHOWN]]
-    if len(worst) == 0:
+def _figures(model: TrainedModel, samples: Samples, gallery: Gallery) -> list[dict[str, Any]]:
+    """Each sample as the network saw it; then its truth and its prediction, on one scale."""
+    if len(gallery.indices) == 0:
         return []
-    maps = held_out_batches(model, samples).maps(worst)
-    return [
-        {
-            "name": samples.name(index),
-            "truth": model.classes[scores.labels[index]],
-            "guess": model.classes[scores.predicted[index]],
-            "probability": float(np.exp(scores.log_probabilities[index].max())),
-            "picture": _data_url(thumbnail(values, model.grid)),
-        }
-        for index, values in zip(worst, maps, strict=True)
-    ]
+    maps, truths = held_out_batches(model, samples).batch(gallery.indices)
+    is_photo, figures = model.recipe.channels in (RGB, RGBD), []
+    rows = zip(gallery.indices, gallery.captions, maps, truths, model.infer(model, maps), strict=True)
+    for index, caption, values, truth, output in rows:
+        results = model.as_maps(output, truth)
+        limits = (np.nanmin(truth[0]), np.nanmax(truth[0])) if results else None
+        pictures = [thumbnail(Map(values, model.grid, "photo" if is_photo else "values"))]
+        pictures += [thumbnail(result, limits) for result in results]
+        figures.append(
+            {"name": samples.name(index), "caption": caption, "pictures": list(map(_data_url, pictures))}
+        )
+    return figures
 
 
 def _data_url(png: bytes) -> str:

@@ -8,56 +8,69 @@ import msgspec
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialise
+from torch import Tensor
 
 from spherize.errors import InputError, naming
 from spherize.io.whole import writing
-from spherize.training.classifier import Classifier, build_network
+from spherize.training.model import TrainedModel
 from spherize.training.recipe import Recipe
+from spherize.training.tasks import build_model
 
 FILE_NAME = "model.safetensors"
 FORMAT_VERSION = 1
 
 
-def save(model: Classifier, run: Path) -> None:
-    metadata = {
-        "format_version": str(FORMAT_VERSION),
-        "recipe": msgspec.json.encode(model.recipe).decode(),
-        "classes": json.dumps(model.classes),
-    }
-    weights = {name: value.to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()}
-    with writing(run / FILE_NAME) as file:
-        file.write(serialise(weights, metadata))
+def save(model: TrainedModel, run: Path, origin: dict[str, str]) -> None:
+    write_tensors(run / FILE_NAME, model.state_dict(), origin | {"classes": json.dumps(model.classes)})
 
 
-def load(run: str | PathLike[str]) -> Classifier:
+def origin_of(recipe: Recipe, digest: str) -> dict[str, str]:
+    return {"recipe": msgspec.json.encode(recipe).decode(), "data": digest}
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    copies = {name: x.to("cpu", copy=True).contiguous() for name, x in tensors.items()}
+    with writing(path, durable=True) as file:
+        file.write(serialise(copies, metadata | {"format_version": str(FORMAT_VERSION)}))
+
+
+def read_tensors(path: Path, with_tensors: bool = True) -> tuple[dict[str, Tensor], dict[str, str]]:
+    try:
+        with safe_open(path, "pt") as file:
+            metadata, names = file.metadata() or {}, file.keys() if with_tensors else []
+            tensors = {name: file.get_tensor(name) for name in names}
+    except SafetensorError as error:
+        raise InputError(f"is not a whole safetensors file ({error})") from error
+    if not metadata.keys() >= {"format_version", "recipe"}:
+        raise InputError("has weights but no recipe, so `spherize train` did not write it")
+    if metadata["format_version"] != str(FORMAT_VERSION):
+        raise InputError(
+            f"has format {metadata['format_version']}, which is newer than this spherize; upgrade it"
+        )
+    return tensors, metadata
+
+
+def recipe_in(metadata: dict[str, str]) -> Recipe:
+    try:
+        return msgspec.json.decode(metadata["recipe"], type=Recipe)
+    except ValueError as error:
+        raise InputError(f"has a recipe that this spherize cannot read ({error}); upgrade it") from error
+
+
+def load(run: str | PathLike[str]) -> TrainedModel:
     """The model in a run's folder, or in its `model.safetensors`, on the CPU and in evaluation mode."""
     path = Path(run, FILE_NAME) if Path(run).is_dir() else Path(run)
     with naming(path):
         if not path.exists():
             raise InputError("no such model; give the folder that `spherize train --out` wrote")
+        weights, metadata = read_tensors(path)
+        recipe = recipe_in(metadata)
         try:
-            with safe_open(path, "pt") as file:
-                metadata, names = file.metadata() or {}, file.keys()
-                weights = {name: file.get_tensor(name) for name in names}
-        except SafetensorError as error:
-            raise InputError(f"is not a whole safetensors file ({error})") from error
-        if not metadata.keys() >= {"format_version", "recipe", "classes"}:
-            raise InputError("has weights but no recipe, so `spherize train` did not write it")
-        if metadata["format_version"] != str(FORMAT_VERSION):
-            raise InputError(
-                f"has format {metadata['format_version']}, which is newer than this spherize; upgrade it"
-            )
-        try:
-            recipe, classes = (
-                msgspec.json.decode(metadata["recipe"], type=Recipe),
-                json.loads(metadata["classes"]),
-            )
+            classes = msgspec.convert(json.loads(metadata.get("classes", "")), list[str])
         except ValueError as error:
-            raise InputError(
-                f"has a recipe that this spherize cannot read ({error}); upgrade it"
-            ) from error
+            raise InputError(f"has no classes, so it is not a run's {FILE_NAME}") from error
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random state
-            model = Classifier(recipe, classes, build_network(recipe, len(classes), fresh=False))
+            model = build_model(recipe, classes, fresh=False)
         try:
             model.load_state_dict(weights)
         except RuntimeError as error:

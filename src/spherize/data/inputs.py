@@ -1,0 +1,97 @@
+"""What `predict` and `embed` take: paths, meshes and arrays."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from spherize.data.digits import draw_digits
+from spherize.data.layouts.pairs import depth_beside
+from spherize.data.readers import DIGIT, RGBD, Item, Maps, Meshes, Reading, channel_count, reads_maps
+from spherize.errors import InputError, naming
+from spherize.grids.grid import Singles
+from spherize.io import read_mesh
+from spherize.io.map_file import as_kind
+from spherize.io.maps import Map
+from spherize.io.npy import array_as_map, read_npy
+from spherize.meshes import Mesh
+
+Input = str | PathLike[str] | Mesh | Map | NDArray[Any] | Tensor
+
+
+@dataclass(frozen=True)
+class Inputs:
+    reading: Reading
+    keeps_source: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return channel_count(self.reading), *self.reading.grid.shape
+
+    def listed(self, inputs: Input | Iterable[Input]) -> list[Input]:
+        if isinstance(inputs, np.ndarray | Tensor):
+            is_batch = inputs.shape[1:] == self.shape or inputs.ndim == 4
+            return (
+                list(inputs) if is_batch or (inputs.ndim == 3 and self._is_digit(inputs[0])) else [inputs]
+            )
+        return [inputs] if isinstance(inputs, str | PathLike | Mesh | Map) else list(inputs)
+
+    def read(self, item: Input) -> tuple[Singles, Map | None]:
+        """The network's input, and the map that it was made from."""
+        if isinstance(item, Tensor):
+            item = item.detach().cpu().to(torch.float32 if item.is_floating_point() else item.dtype).numpy()
+        if not isinstance(item, str | PathLike | Mesh | Map | np.ndarray):
+            raise InputError(f"expected a path, a Mesh or an array, got {type(item).__name__}")
+        if not reads_maps(self.reading.channels):
+            return self._projection(item), None
+        values, source = self._resampled(item)
+        return values, source if self.keeps_source else None
+
+    def _resampled(self, item: Any) -> tuple[Singles, Map]:
+        reader = Maps(self.reading)
+        if isinstance(item, str | PathLike):
+            return reader.framed(
+                Item(Path(item), None, depth_beside(Path(item)) if self.reading.channels == RGBD else None)
+            )
+        if isinstance(item, Mesh):
+            raise InputError(f"{item.name}: is a mesh, and this model reads maps")
+        with naming("an array"):
+            if isinstance(item, np.ndarray):
+                options = self.reading.options._replace(order="nested", missing=())
+                item = as_kind(array_as_map(item, options), reader.kind)
+            return reader.on_grid(item, self.shape[0]), item
+
+    def _projection(self, item: Any) -> Singles:
+        name, channels, grid = "an array", self.reading.channels, self.reading.grid
+        if isinstance(item, str | PathLike):
+            name = str(item)
+            is_map = name.lower().endswith(".npy")
+            item = (
+                read_npy(Path(item), self.reading.options) if is_map else read_mesh(item, self.reading.up)
+            )
+        if isinstance(item, Mesh):
+            if channels == DIGIT:
+                raise InputError(f"{item.name}: is a mesh, and this model was trained on digits")
+            return Meshes(self.reading).projection(item)
+        values = item.values if isinstance(item, Map) else item
+        if self._is_digit(values):
+            return draw_digits(values[None], np.eye(3)[None], grid)[0]
+        if self.shape not in (values.shape, (1, *values.shape)):
+            raise InputError(
+                f"{name}: has the shape {values.shape}, and this model reads {self.shape}: "
+                f"the channels {channels} on the grid {grid}"
+            )
+        if not np.isfinite(values).all():
+            raise InputError(f"{name}: has NaN or infinite values, which no projection gives")
+        return values.astype(np.float32).reshape(self.shape)
+
+    def _is_digit(self, values: Any) -> bool:
+        return (
+            self.reading.channels == DIGIT and values.ndim == 2 and values.dtype in (np.uint8, torch.uint8)
+        )

@@ -1,0 +1,116 @@
+"""Segmentation, and regression of maps: each image has a map of the same name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from spherize.data.dataset import Files
+from spherize.data.files import by_name, child, entries, spelled, split_named
+from spherize.data.readers import FIELDS, Item, Masks, Reader, Reading, TargetMaps
+from spherize.data.samples import Cached
+from spherize.errors import InputError
+from spherize.io.classes import Classes, read_classes
+from spherize.io.maps import IGNORED, distinct
+from spherize.io.suffixes import stem_of
+
+
+def paired_splits(data: Path, side: str) -> dict[str, Path]:
+    """The folders that hold `images` and that other side, by split."""
+    folders = [(split_named(folder.name), folder) for folder in entries(data, ())[0]]
+    splits = {split: folder for split, folder in folders if split} or {"train": data}
+    if not any(child(folder, "images") and child(folder, side) for folder in splits.values()):
+        return {}
+    return splits
+
+
+def depth_beside(image: Path) -> Path | None:
+    """The depth map that the layouts pair with an image."""
+    if image.parent.name == "rgb" and image.name.endswith("rgb.png"):  # as Stanford 2D-3D-S names them
+        return image.parent.with_name("depth") / image.name.replace("rgb.png", "depth.png")
+    for folder in (image.resolve().parent, *image.resolve().parents[1:]):
+        if folder.name.lower() == "images" or folder == image.resolve().parent:
+            name = image.resolve().with_name(stem_of(image)).relative_to(folder).as_posix()
+            if (depth := child(folder.parent, "depth")) and (found := by_name(depth).get(spelled(name))):
+                return found
+    return None
+
+
+class Pairs(Files):
+    side: ClassVar[str]
+
+    def __init__(self, folder: Path, splits: dict[str, Path]) -> None:
+        items: dict[str, list[Item]] = {}
+        problems = []
+        for split, place in splits.items():
+            images, targets, depths = (
+                by_name(p) if (p := child(place, n)) else {} for n in ("images", self.side, "depth")
+            )
+            if split == "test" and not targets:  # as competitions give it
+                continue
+            for name, image in images.items():
+                if name in targets:
+                    items.setdefault(split, []).append(Item(image, targets[name], depths.get(name)))
+                else:
+                    problems.append(f"{image}: has no file of the same name in {place / self.side}")
+        if not items:
+            raise InputError("\n".join(problems) or f"{folder}: has no images")
+        super().__init__(folder, items, problems)
+        self.first = next((item for part in items.values() for item in part if item.depth), self.first)
+
+
+class MaskFolders(Pairs):
+    task, side = "segmentation", "masks"
+    recipes = {"photos": "photo-masks", FIELDS: "field-masks"}
+
+    def __init__(self, folder: Path, splits: dict[str, Path]) -> None:
+        super().__init__(folder, splits)
+        path = next(
+            filter(None, (child(place, "classes.txt") for place in (folder, *splits.values()))), None
+        )
+        self.classes: Classes | None = read_classes(path) if path else None
+
+    def check(self, splits: Sequence[str], outputs: list[str] | None) -> None:
+        if outputs and self.classes and self.classes.names != outputs:
+            raise InputError(f"{self.folder}: has other classes than the model's, {', '.join(outputs)}")
+
+    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader:
+        names, colours = self.classes or (outputs, {})
+        return Masks(reading, len(names) if names else IGNORED, tuple(colours.items()))
+
+    def targets(
+        self, splits: dict[str, list[Item]], maps: Cached | None, outputs: list[str] | None
+    ) -> tuple[Cached, list[str]]:
+        assert maps is not None
+        if names := outputs or (self.classes and self.classes.names):
+            return maps, names
+        found = [distinct(maps.shelf.array(*pair)) for pair in zip(maps.items, maps.digests, strict=True)]
+        labels = np.setdiff1d(np.concatenate(found), [IGNORED])
+        if len(labels) < 2:
+            raise InputError(
+                f"{self.folder}: its masks hold fewer than two classes, since {IGNORED} marks pixels to "
+                "ignore; save a black-and-white mask with the values 0 and 1"
+            )
+        return maps, [str(index) for index in range(int(labels.max()) + 1)]
+
+
+class TargetFolders(Pairs):
+    task, side = "map regression", "targets"
+    recipes = {"photos": "photo-targets", FIELDS: "field-targets"}
+
+    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader:
+        return TargetMaps(reading)
+
+    def targets(
+        self, splits: dict[str, list[Item]], maps: Cached | None, outputs: list[str] | None
+    ) -> tuple[Cached, list[str]]:
+        assert maps is not None
+        for item, digest in zip(maps.items, maps.digests, strict=True):
+            count = len(maps.shelf.array(item, digest))
+            outputs = outputs or [f"target {number + 1}" for number in range(count)]
+            if count != len(outputs):
+                raise InputError(
+                    f"{item.target}: has {count} channel(s), where {len(outputs)} are expected"
+                )
+        return maps, list(outputs or ())

@@ -1,0 +1,192 @@
+"""From an item's files to an array on the network's grid."""
+
+import hashlib
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spherize.errors import InputError, naming
+from spherize.grids import RingGrid
+from spherize.io import MeshFile, read_mesh
+from spherize.io.map_file import read_as
+from spherize.io.maps import IGNORED, Kind, Map, Options, distinct
+from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
+from spherize.meshes import Projection
+
+DIGIT, RGB, RGBD, FIELDS = "digit", "rgb", "rgbd", "fields"
+
+
+class Item(NamedTuple):
+    path: Path
+    target: Any = None  # a class's name, numbers, or the path of a map
+    depth: Path | None = None
+
+
+class Reading(NamedTuple):
+    """The part of a recipe that says how files are read."""
+
+    grid: RingGrid
+    channels: str
+    up: str | None = None
+    options: Options = Options()
+    depth_scale: float = 1.0
+    ignore: int = IGNORED
+    averaging: bool = True
+
+
+@dataclass(frozen=True)
+class Reader(ABC):
+    reading: Reading
+    dtype: ClassVar[str] = "<f4"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return -1, *self.reading.grid.shape
+
+    @property
+    def key(self) -> str:
+        """Everything but the files that decides the array."""
+        return repr(self)
+
+    def files(self, item: Item) -> list[Path]:
+        return [item.path]
+
+    def digest(self, item: Item) -> str:
+        digest = hashlib.sha256()
+        for path in self.files(item):
+            with naming(path), path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    @abstractmethod
+    def read(self, item: Item) -> NDArray[Any]:
+        """(C, *grid.shape)"""
+
+    def _map(self, path: Path, kind: Kind, like: Path | None = None) -> Map:
+        needed = self.reading.grid if self.reading.averaging else None
+        return read_as(path, kind, self.reading.options._replace(needed=needed), like)
+
+    def _resampled(self, map: Map) -> NDArray[Any]:
+        return map.on(self.reading.grid, mode=None if self.reading.averaging else "bilinear").values
+
+
+class Meshes(Reader):
+    @property
+    def projection(self) -> Projection:
+        return Projection.of(self.reading.grid, self.reading.channels)
+
+    def digest(self, item: Item) -> str:
+        return MeshFile.read(item.path, self.reading.up).digest()
+
+    def read(self, item: Item) -> NDArray[Any]:
+        return self.projection(read_mesh(item.path, self.reading.up))
+
+
+class Maps(Reader):
+    """Photos, with depth or without, and fields."""
+
+    @property
+    def kind(self) -> Kind:
+        return "values" if self.reading.channels.startswith(FIELDS) else "photo"
+
+    def files(self, item: Item) -> list[Path]:
+        if self.reading.channels != RGBD:
+            return [item.path]
+        if item.depth is None:
+            raise InputError(
+                f"{item.path}: has no depth map of the same name in a `depth` folder beside its own"
+            )
+        return [item.path, item.depth]
+
+    def read(self, item: Item) -> NDArray[Any]:
+        return self.framed(item)[0]
+
+    def framed(self, item: Item) -> tuple[NDArray[Any], Map]:
+        """The array, and the map that it was made from."""
+        if suffix_of(item.path) in MESH_SUFFIXES:
+            raise InputError(f"{item.path}: is a mesh, and this model reads maps")
+        path, *depth = self.files(item)
+        map = self._map(path, self.kind)
+        with naming(path):
+            values = self.on_grid(map, channel_count(self.reading) - len(depth))
+        for path in depth:
+            distances = self._resampled(self._map(path, "values", item.path))[:1]
+            values = np.concatenate([values, distances * self.reading.depth_scale], dtype=np.float32)
+        return values, map
+
+    def on_grid(self, map: Map, count: int) -> NDArray[Any]:
+        if len(map.values) != count and (self.kind, len(map.values), count) != ("photo", 1, 3):
+            raise InputError(f"has {len(map.values)} channel(s), where {count} are expected")
+        if np.isnan(map.values).all():
+            raise InputError("has no values, since every pixel is missing")
+        values = self._resampled(map).astype(np.float32, copy=False)
+        return values if len(values) == count else values.repeat(count, axis=0)
+
+
+class TargetMaps(Reader):
+    def files(self, item: Item) -> list[Path]:
+        return [item.target, item.path]
+
+    def read(self, item: Item) -> NDArray[Any]:
+        return self._resampled(self._map(item.target, "values", item.path))
+
+
+@dataclass(frozen=True)
+class Masks(TargetMaps):
+    """Labels as class indices, with 255 for none."""
+
+    class_count: int = IGNORED
+    colours: tuple[tuple[int, int], ...] = ()
+    dtype = "u1"
+
+    def read(self, item: Item) -> NDArray[Any]:
+        mask = self._map(item.target, "labels", item.path)
+        stored = distinct(mask.values)
+        with naming(item.target):
+            indices = np.array(self.indices(stored.tolist(), mask.kind), np.uint8)
+        labels = mask.on(self.reading.grid, mode="nearest").values
+        return indices[np.searchsorted(stored, labels)]
+
+    def indices(self, stored: list[Any], kind: Kind) -> list[int]:
+        if kind == "colour labels":
+            colours = dict(self.colours) | {-1: IGNORED}
+            if all(value in colours for value in stored):
+                stored = [colours[value] for value in stored]
+            elif not self.colours and all(value < 0 or value % 0x010101 == 0 for value in stored):
+                stored = [value & 255 for value in stored]  # a grey mask that was saved as colour
+            else:
+                unknown = next(value for value in stored if value not in colours)
+                raise InputError(
+                    f"has the colour #{unknown:06x}, which classes.txt does not name; add a line such as "
+                    f"`wall #{unknown:06x}`, or save the mask without smoothing"
+                )
+        known = {value: value for value in range(self.class_count)} | {
+            IGNORED: IGNORED,
+            self.reading.ignore: IGNORED,
+        }
+        if unknown := [value for value in stored if value not in known]:
+            raise InputError(
+                f"has the label {unknown[0]}, and the classes run from 0 to {self.class_count - 1}, with "
+                f"{IGNORED} for none; name it in classes.txt, or ignore it with --set ignore={unknown[0]}"
+            )
+        return [known[value] for value in stored]
+
+
+def input_reader(reading: Reading) -> Meshes | Maps:
+    return Maps(reading) if reads_maps(reading.channels) else Meshes(reading)
+
+
+def reads_maps(channels: str) -> bool:
+    return channels in (RGB, RGBD) or channels.startswith(FIELDS)
+
+
+def channel_count(reading: Reading) -> int:
+    if fields := re.fullmatch(rf"{FIELDS}:([1-9]\d{{0,3}})", reading.channels):
+        return int(fields[1])
+    counts = {DIGIT: 1, RGB: 3, RGBD: 4}
+    return counts.get(reading.channels) or Meshes(reading).projection.shape[0]

@@ -1,0 +1,36 @@
+"""Poses that take a grid onto itself, under which a map's pixels only change places."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from spherize.grids import RingGrid
+from spherize.grids.grid import Floats, Integers
+
+
+def spin_steps(grid: RingGrid) -> int:
+    """How many turns about z the grid has."""
+    return int(np.gcd.reduce(grid.rings().counts))
+
+
+def pixel_order(grid: RingGrid, pose: Floats) -> Integers | None:
+    """The pixel that each one takes its value from, or None if the pose moves pixels off the grid."""
+    steps = spin_steps(grid)
+    turn = np.arctan2(pose[1, 0], pose[0, 0]) * steps / (2 * np.pi)
+    if not np.allclose(pose @ pose.T, np.eye(3)) or not np.allclose(
+        [abs(pose[2, 2]), turn], [1, round(turn)]
+    ):
+        return None
+    ring, place, count, twice_phase, pixel_at = _tables(grid)
+    shift = round(turn) * count // steps
+    is_mirrored = np.linalg.det(pose[:2, :2]) < 0
+    place = shift[ring] - twice_phase[ring] - place if is_mirrored else place - shift[ring]
+    ring = ring if pose[2, 2] > 0 else len(count) - 1 - ring
+    return pixel_at[(np.cumsum(count) - count)[ring] + place % count[ring]]
+
+
+@lru_cache(maxsize=4)
+def _tables(grid: RingGrid) -> tuple[Integers, ...]:
+    (ring, place), (_, count, phase) = grid.ring_places(), grid.rings()
+    ring_index = grid.from_rings(np.arange(grid.size)).astype(np.int64).ravel()
+    return ring[ring_index], place[ring_index], count, (2 * phase).astype(np.int64), np.argsort(ring_index)

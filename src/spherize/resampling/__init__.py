@@ -1,0 +1,5 @@
+"""Sphere to sphere."""
+
+from spherize.resampling.resample import resample
+
+__all__ = ["resample"]

@@ -1,0 +1,64 @@
+"""What a model can be trained to do, one task a module."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from spherize.data.readers import RGB, RGBD
+from spherize.errors import InputError
+from spherize.models import create_model
+from spherize.models.registry import UNET, UNETS
+from spherize.models.stm_classifiers import Overall
+from spherize.models.unet import keep_colour_weights
+from spherize.training.model import TrainedModel
+from spherize.training.recipe import Recipe
+from spherize.training.tasks.classification import Classifier
+from spherize.training.tasks.map_regression import MapRegressor
+from spherize.training.tasks.regression import Regressor
+from spherize.training.tasks.segmentation import Segmenter
+
+TASKS: dict[str, type[TrainedModel]] = {
+    "classification": Classifier,
+    "segmentation": Segmenter,
+    "regression": Regressor,
+    "map regression": MapRegressor,
+}
+
+_RESERVED = {"name", "method", "in_chans", "num_classes", "pretrained", "grid", "max_dilation"}
+
+
+def build_model(recipe: Recipe, outputs: Sequence[str], fresh: bool) -> TrainedModel:
+    """The recipe's model. Only a `fresh` one is seeded, and fetches starting weights."""
+    return TASKS[recipe.task](recipe, outputs, _network(recipe, len(outputs), fresh))
+
+
+def _network(recipe: Recipe, outputs: int, fresh: bool) -> nn.Module:
+    if fresh:
+        torch.manual_seed(recipe.seed)
+    if recipe.parts:
+        parts = [_network(part, outputs, fresh) for part in recipe.parts]
+        return Overall(parts, [part.input_shape[0] for part in recipe.parts], outputs)
+    name, options = recipe.model, dict(recipe.model_options)
+    if taken := sorted(options.keys() & _RESERVED):
+        raise InputError(
+            f"model_options cannot set {', '.join(taken)}; the recipe and the data decide that"
+        )
+    if not fresh:
+        options.pop("checkpoint_path", None)
+    if TASKS[recipe.task].is_dense and name not in UNETS:
+        name, options["encoder"] = UNET, name
+    channels, pretrained = recipe.input_shape[0] + recipe.latitude, fresh and recipe.pretrained
+    network = create_model(
+        name,
+        recipe.method,
+        in_chans=channels,
+        num_classes=outputs,
+        pretrained=pretrained,
+        grid=recipe.grid,
+        max_dilation=recipe.max_dilation,
+        **options,
+    )
+    if pretrained and recipe.channels in (RGB, RGBD):
+        keep_colour_weights(network, channels)
+    return network

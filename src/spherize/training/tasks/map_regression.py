@@ -1,0 +1,49 @@
+"""Numbers for each pixel. The loss and the scores are weighted by area, and leave out missing pixels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spherize.grids.grid import Floats
+from spherize.io.maps import Map
+from spherize.training.model import Gallery, Summary
+from spherize.training.tasks.dense import DenseModel, best_and_worst, like_source
+from spherize.training.tasks.regression import InUnits
+
+
+class MapRegressor(InUnits, DenseModel):
+    def loss(self, outputs: Tensor, truths: Tensor) -> Tensor:
+        errors, areas = self._errors(outputs, truths)
+        errors = errors / self.target_std.flatten(1).float()
+        return (errors.square() * areas).sum() / areas.sum().clamp(min=1e-6)
+
+    def records(self, outputs: Tensor, truths: Tensor) -> Tensor:
+        """For each target: the area that has a truth, and the squared and absolute errors over it."""
+        errors, areas = (x.double() for x in self._errors(outputs, truths))
+        return torch.cat([(areas * values).sum(2) for values in (1, errors.square(), errors.abs())], dim=1)
+
+    def _errors(self, outputs: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+        present = ~truths.isnan()
+        return (outputs - truths).where(present, 0).flatten(2), present.flatten(2) * self.areas.to(
+            truths.device
+        )
+
+    def summary(self, records: Floats) -> Summary:
+        areas, squares, sizes = records.sum(axis=0).reshape(3, -1)
+        return self.scores(len(records), squares / areas.clip(1e-9), sizes / areas.clip(1e-9))
+
+    def prediction(self, output: Tensor, source: Map | None) -> dict[str, Any]:
+        assert source is not None
+        map = replace(like_source(Map(output.numpy(), self.grid), source), columns=[])
+        return {"values": map.values, "map": map, "source": source}
+
+    def galleries(self, records: Floats) -> list[Gallery]:
+        areas, squares, _ = (part.sum(axis=1) for part in np.hsplit(records, 3))
+        errors = np.sqrt(squares / np.where(areas > 0, areas, np.nan))
+        return best_and_worst(errors, [f"RMSE {error:.4g}" for error in errors])
+
+    def as_maps(self, output: Tensor, truth: Any) -> list[Map]:
+        return [Map(values, self.grid) for values in (truth, output.numpy())]
