@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A folder of OFF files for the mesh benchmarks, such as ModelNet10. Without one, they generate meshes.
 MESHES ?=
 
-.PHONY: demo test sweep lint bench
+.PHONY: demo test sweep fuzz lint bench
 
 demo: .venv/installed
 	$(BIN)/spherize demo
@@ -13,6 +13,11 @@ test: .venv/installed-test
 
 sweep: .venv/installed-sweep
 	$(BIN)/pytest -q -m sweep
+
+fuzz: .venv/installed-fuzz
+	for format in off obj stl ply glb fits npy png jpg tiff idx txt csv; do \
+		$(BIN)/python tests/fuzz/fuzz_readers.py $$format || exit; \
+	done
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -40,4 +40,4 @@ for place, grid, channels, index, title in (
         unrolled(sz.Map(sz.project(mesh, grid, channels).numpy(), grid), 384).values[index], COLOURS
     )
     axes.set_axis_off()
-figure.savefig(Path(__file__).with_name("overview.png"), dpi=110)
+figure.savefig(Path(__file__).with_name("pictures") / "overview.png", dpi=110)

@@ -126,7 +126,6 @@ def show(
     from spherize.io import read_mesh
     from spherize.io.map_file import MISSING_DEPTH, read_as
     from spherize.io.maps import Map, Options
-    from spherize.io.picture import write_picture
     from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
     from spherize.meshes import Projection
 
@@ -140,6 +139,8 @@ def show(
         names = [name for name, _ in map.columns] or [
             f"channel {index}" for index in range(len(map.values))
         ]
+    from spherize.io.picture import write_picture  # last, so that a bad file does not wait for Matplotlib
+
     titles = [f"{file.name}: {name}" for name in names] if map.kind == "values" else [file.name]
     write_picture(
         out, map, titles, Perspective(700, 700, yaw=centre[0] - 180, pitch=centre[1]) if globe else None

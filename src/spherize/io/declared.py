@@ -1,7 +1,28 @@
 """Checks on the counts in a mesh file's header."""
 
+import re
+
 from spherize.errors import InputError
 from spherize.meshes.mesh import MAX_FACES
+
+
+# The most that the wordiest format, text STL, takes for the most faces.
+MAX_BYTES = 320 * MAX_FACES
+HEADER_BYTES = 2**16
+_TEXT_COUNTS = {
+    ".off": re.compile(rb"\A\W*(?:\s|#[^\r\n]*+|[A-Za-z]*OFF)*+\d+[ \t]+(\d{1,20})"),
+    ".ply": re.compile(rb"element[ \t]+face[ \t]+(\d{1,20})"),
+}
+
+
+def check_header(suffix: str, header: bytes, file_bytes: int) -> None:
+    """Refuse a file that is past the limit before it is read."""
+    if suffix in _TEXT_COUNTS and (count := _TEXT_COUNTS[suffix].search(header)):
+        check_declared(int(count[1]))
+    if suffix == ".stl" and 84 + 50 * (faces := int.from_bytes(header[80:84], "little")) <= file_bytes:
+        check_declared(faces if b"facet" not in header.lower() else 0)
+    if file_bytes > MAX_BYTES:
+        raise InputError(f"has {file_bytes:,} bytes, and the limit is {MAX_FACES:,} faces; simplify it")
 
 
 def check_declared(faces: int) -> None:

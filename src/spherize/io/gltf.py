@@ -11,6 +11,7 @@ import numpy as np
 
 from spherize.errors import InputError, naming
 from spherize.grids.grid import Floats, Integers
+from spherize.io.declared import check_declared
 from spherize.io.text import without_bom
 
 _TRIANGLE_FAN = 6
@@ -19,7 +20,8 @@ _MALFORMED = (
     AttributeError,
     LookupError,
     NameError,
-    NotImplementedError,
+    ArithmeticError,
+    RuntimeError,
     TypeError,
     ValueError,
 )
@@ -32,6 +34,8 @@ def parse_gltf(data: bytes, buffers: dict[str, bytes]) -> tuple[Floats, Integers
         _refuse_unsupported(_header(data))
         kind = "glb" if _is_binary(data) else "gltf"
         scene = load_scene(BytesIO(without_bom(data)), kind, resolver=buffers, skip_materials=True)
+        placed = (scene.geometry[scene.graph[node][1]] for node in scene.graph.nodes_geometry)
+        check_declared(sum(len(part.faces) for part in placed if isinstance(part, Trimesh)))
         vertices, faces, count = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], 0
         for node in scene.graph.nodes_geometry:
             matrix, name = scene.graph[node]
@@ -47,7 +51,7 @@ def parse_gltf(data: bytes, buffers: dict[str, bytes]) -> tuple[Floats, Integers
     return np.concatenate(vertices), np.concatenate(faces)
 
 
-def external_buffers(data: bytes, folder: Path) -> dict[str, bytes]:
+def external_buffers(data: bytes, path: Path) -> dict[str, bytes]:
     """The files that hold the geometry, by the names that the header gives them."""
     buffers = {}
     try:
@@ -55,10 +59,12 @@ def external_buffers(data: bytes, folder: Path) -> dict[str, bytes]:
             if uri.startswith("data:"):
                 continue
             name = Path(unquote(uri))
-            if ":" in uri or name.is_absolute() or ".." in name.parts:
+            # Where the file is itself a link, as in a store of large files, its buffers' links lead there too.
+            homes, target = (path.parent.resolve(), path.resolve().parent), (path.parent / name).resolve()
+            if ":" in uri or ".." in name.parts or not any(map(target.is_relative_to, homes)):
                 raise InputError(f"refers to {uri!r}, outside its folder; export it as one .glb file")
             with naming(f"its buffer {name}"):
-                buffers[uri] = (folder / name).read_bytes()
+                buffers[uri] = target.read_bytes()
     except _MALFORMED as error:
         raise _refusal(error) from error
     return buffers
@@ -79,6 +85,7 @@ def _refusal(error: Exception) -> InputError:
 
 
 def _refuse_unsupported(header: Any) -> None:
+    check_declared(max((accessor["count"] for accessor in header.get("accessors", [])), default=0) // 3)
     if any("meshopt" in name for name in header.get("extensionsRequired", [])):
         raise InputError("is compressed with meshopt; export it without compression")
     for primitive in (part for mesh in header.get("meshes", []) for part in mesh["primitives"]):

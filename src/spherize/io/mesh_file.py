@@ -1,6 +1,7 @@
 """A mesh file of any format."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from spherize.errors import InputError, naming
 from spherize.grids.grid import Floats, Integers
+from spherize.io.declared import HEADER_BYTES, check_header
 from spherize.io.gltf import external_buffers, parse_gltf
 from spherize.io.obj import parse_obj
 from spherize.io.off import parse_off
@@ -45,10 +47,13 @@ class MeshFile:
         with naming(path), path.open("rb") as file:
             if suffix not in MESH_SUFFIXES:
                 raise InputError(f"is not a mesh file; those end in {', '.join(MESH_SUFFIXES)}")
+            if (size := os.fstat(file.fileno()).st_size) > HEADER_BYTES:
+                check_header(suffix, file.read(HEADER_BYTES), size)
+                file.seek(0)
             if not (data := file.read()):
                 raise InputError("is empty")
             if suffix in _GLTF_SUFFIXES:
-                return cls(path, data, external_buffers(data, path.parent), up or "y")
+                return cls(path, data, external_buffers(data, path), up or "y")
         return cls(path, data, {}, up or "z")
 
     def digest(self) -> str:

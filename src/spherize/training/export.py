@@ -25,7 +25,7 @@ def export(model: TrainedModel, path: Path) -> float:
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path}: give the file a name that ends in .onnx")
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise InputError("exporting needs more libraries: pip install 'spherize[onnx]'")
+        raise InputError("exporting needs more libraries: pip install onnx onnxscript onnxruntime")
     import onnxruntime
 
     noise = torch.randn(5, *model.recipe.input_shape, generator=torch.Generator().manual_seed(0))
