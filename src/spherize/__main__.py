@@ -1,4 +1,4 @@
-from spherize.cli import main
+from spherize.cli import command
 
 if __name__ == "__main__":
-    main()
+    command()

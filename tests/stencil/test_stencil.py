@@ -46,9 +46,9 @@ def test_plans_are_kept_within_a_bound():
     def identity(width):
         return Stencil.from_taps(np.arange(width), 1, Layout(1, width), Layout(1, width))
 
-    first = identity(2**21)
-    assert identity(2**21) is first
-    for extra in range(1, 18):
-        identity(2**21 + extra)
+    first = identity(2**23)
+    assert identity(2**23) is first
+    for extra in range(1, 10):
+        identity(2**23 + extra)
     assert stencil._plans.currsize <= stencil.PLAN_BYTES
-    assert identity(2**21) is not first
+    assert identity(2**23) is not first

@@ -1,5 +1,6 @@
 """The `spherize` command: parse, call, print. Each command imports what it needs, so that help is quick."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
+for function in (
     demo.demo,
     training.train,
     training.evaluate,
@@ -32,7 +33,7 @@ for command in (
     maps.show,
     training.cache,
 ):
-    app.command()(command)
+    app.command()(function)
 
 
 def _print_version(asked: bool) -> None:
@@ -57,6 +58,15 @@ def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
 def _stop(number: int, frame: Any) -> None:
     """Leave by an exception, so that half-written files are removed."""
     sys.exit(128 + number)
+
+
+def command() -> None:
+    """The program's entry. Collecting cycles among what imports create is a third of a short run."""
+    gc.set_threshold(1_000_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

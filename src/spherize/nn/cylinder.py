@@ -70,9 +70,9 @@ class Cylinder(Surface):
         height, width = size_of(x)
         columns = window.columns
         reach = columns.reach(output_size(x, window)[1])
-        if columns.before or columns.after or reach > width:
-            x = _wrap(height, width, columns.before, reach)(x)
-        return Tiles(x, window._replace(columns=columns._replace(before=0, after=0)))
+        wraps = columns.before or columns.after or reach > width
+        cut = _wrap(height, width, columns.before, reach) if wraps else None
+        return Tiles(x, window._replace(columns=columns._replace(before=0, after=0)), cut)
 
     def transposed(
         self, x: Tensor, window: Window, planar: tuple[int, int]

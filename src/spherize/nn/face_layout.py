@@ -71,28 +71,6 @@ def halo(grid: Healpix, rows: Axis, columns: Axis) -> Stencil:
 
 
 @planned
-def interleaved_halo(grid: Healpix, rows: Axis, columns: Axis) -> Stencil:
-    """The same as one image, whose columns cycle through the faces.
-
-    A stride cannot skip whole cycles, so with one, each kernel column gets a block of the columns it reads.
-    """
-    pixels = _surroundings(grid, rows, columns)
-    if columns.stride > 1:
-        taps = np.arange(columns.kernel)[:, None] * columns.dilation
-        pixels = pixels[:, :, (taps + np.arange(0, grid.nside, columns.stride)).ravel()]
-    _, height, width = pixels.shape
-    return Stencil.from_taps(
-        pixels.transpose(1, 2, 0), 1, _layout(grid.nside), Layout(height, FACES * width)
-    )
-
-
-@planned
-def deinterleave(n: int) -> Stencil:
-    pixels = np.arange(FACES * n * n).reshape(n, n, FACES).transpose(2, 0, 1)
-    return Stencil.from_taps(pixels, 1, Layout(n, FACES * n), _layout(n))
-
-
-@planned
 def _reorder(grid: Healpix, to_faces: bool) -> Stencil:
     nested, faces = Layout(1, grid.size), _layout(grid.nside)
     to_nested = Stencil.from_taps(_place(grid.nside, *grid.coordinates()), 1, faces, nested)

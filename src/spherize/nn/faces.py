@@ -17,11 +17,9 @@ from spherize.grids.healpix import FACES
 from spherize.nn import dense
 from spherize.nn.calls import map_tensors
 from spherize.nn.face_layout import (
-    deinterleave,
     faces_grid,
     faces_to_nested,
     halo,
-    interleaved_halo,
     is_faces,
     is_nested,
     nested_to_faces,
@@ -32,10 +30,6 @@ from spherize.nn.pads import recorded_pads
 from spherize.nn.surface import Resize, Surface, operation
 from spherize.nn.tiles import Tiles
 from spherize.nn.window import Axis, Window, pair, size_of
-
-# A CPU convolution works along a row, and is up to 7 times slower on rows as short as this many pixels
-# times the bytes of a value. Interleaving the faces makes rows twelve times longer.
-SHORT_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -80,22 +74,7 @@ class Faces(Surface):
         unpadded = Window(Axis(*rows[:3]), Axis(*columns[:3]))
         if _stay_inside(rows, columns):
             return Tiles(x, unpadded)
-        stencil = halo(grid, rows, columns)
-        return Tiles(stencil(x), unpadded, stencil)
-
-    def convolve(
-        self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
-    ) -> Tensor:
-        if x.is_cpu and is_faces(x) and not torch.compiler.is_exporting():
-            rows, columns = _on_face(window, n := size_of(x)[1])
-            side = n // rows.stride
-            if side * x.element_size() <= SHORT_ROW and not _stay_inside(rows, columns):
-                image = interleaved_halo(faces_grid(x), rows, columns)(x)
-                apart = FACES * (columns.dilation if columns.stride == 1 else side)
-                return deinterleave(side)(
-                    dense.conv2d(image, weight, bias, (rows.stride, 1), 0, (rows.dilation, apart), groups)
-                )
-        return super().convolve(x, weight, bias, window, groups)
+        return Tiles(x, unpadded, halo(grid, rows, columns))
 
     def treatment(self, kernel: tuple[int, int] | None) -> str:
         return "healpix"

@@ -16,6 +16,7 @@ from spherize.errors import InputError
 from spherize.nn import dense
 from spherize.nn.calls import map_tensors
 from spherize.nn.pads import record_pads, recorded_pads
+from spherize.nn.tiled import convolve_tiles
 from spherize.nn.tiles import Tiles
 from spherize.nn.window import Axis, Size, Window, pair, shape_of, size_of
 
@@ -139,11 +140,7 @@ class Surface(ABC):
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
     ) -> Tensor:
-        tiles = self.tiles(x, window)
-        images = dense.conv2d(
-            tiles.images, weight, bias, tiles.window.stride, tiles.padding, window.dilation, groups
-        )
-        return tiles.join(images)
+        return convolve_tiles(self.tiles(x, window), weight, bias, groups)
 
     @batched
     def max_pool2d(
@@ -160,7 +157,7 @@ class Surface(ABC):
         x, window = self.absorb_pads(input, Window.of(kernel_size, stride, padding, dilation, ceil_mode))
         tiles = self.pool_tiles(x, window)
         images = tiles.images
-        if tiles.cut_by:
+        if tiles.are_several:
             images = images.add_(tiles.cover().log().repeat(x.shape[0], 1, 1, 1))  # −∞ in the gaps
         options = (
             tiles.window.kernel,
@@ -215,7 +212,7 @@ class Surface(ABC):
             count_include_pad,
         )
         means = tiles.join(F.avg_pool2d(tiles.images, *options, divisor_override))
-        if not tiles.cut_by or count_include_pad or divisor_override:
+        if not tiles.are_several or count_include_pad or divisor_override:
             return means
         return means / tiles.join(F.avg_pool2d(tiles.cover(), *options))
 
@@ -254,7 +251,7 @@ class Surface(ABC):
         """Tiles with a halo of `rows` above and below, and `columns` on each side."""
         tiles = self.tiles(x, Window.of((2 * rows + 1, 2 * columns + 1), 1, (rows, columns), 1))
         if rest := tiles.padding[0]:
-            return tiles._replace(images=F.pad(tiles.images, (0, 0, rest, rest)))
+            return Tiles(F.pad(tiles.images, (0, 0, rest, rest)), tiles.window)
         return tiles
 
     @operation

@@ -12,66 +12,50 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spherize.nn import dense
-from spherize.nn.blocks import Layer, in_blocks
+from spherize.nn import dense, winograd
+from spherize.nn.patches import convolve_patches, has_few_pixels, is_depthwise
+from spherize.nn.routes import Route
 from spherize.nn.swhdc_bands import in_bands
 from spherize.nn.swhdc_taps import Taps
 from spherize.nn.window import Axis, Window
-from spherize.stencil import Layout, Stencil, needs_plain_operators, planned
-
-# A stencil pays by the row, so with fewer channels the kernel's rows are stacked into longer ones first.
-THIN_CHANNELS = 16
+from spherize.stencil import Layout, Stencil, planned
 
 
 def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
     """Equation 5, for a kernel of odd width. The result is channels-last."""
-    outputs, inputs, kernel_height, kernel_width = weight.shape
-    if torch.compiler.is_exporting() and (groups > 1 or inputs < dense.VECTOR_CHANNELS):
+    outputs, inputs, kernel_height, _ = weight.shape
+    is_thin = inputs < dense.VECTOR_CHANNELS
+    if torch.compiler.is_exporting() and (groups > 1 or is_thin):
         return in_bands(x, weight, bias, groups, taps)
+    if winograd.pays(x, weight, taps.window, groups, taps.output_height):
+        return winograd.convolve(x, weight, bias, _to_products(taps), _from_products(taps))
+    if is_depthwise(x, weight, groups) or has_few_pixels(x, weight):
+        return convolve_patches(x, weight, bias, groups, _patches(taps))
     # Multiplying first computes every input column, and so wastes what a stride skips.
     if groups > 1 or (taps.window.columns.stride == 1 and outputs <= kernel_height * inputs):
-        layer, row_values = _multiply_then_blend(weight, bias, groups, taps), taps.width * outputs
-    else:
-        layer, row_values = (
-            _sample_then_multiply(weight, bias, taps),
-            taps.output_width * kernel_height * inputs,
-        )
-    return in_blocks(layer, x, taps.output_height * row_values * kernel_width)
+        return _multiply_then_blend(x, weight, bias, groups, taps)
+    if not is_thin:
+        return convolve_patches(x, weight, bias, groups, _patches(taps))
+    # A stencil pays by the row, so the kernel's rows are first stacked into longer ones.
+    one_row = taps._replace(height=taps.output_height, window=Window(Axis(1), taps.window.columns))
+    return Route((_stack_rows(taps), _patches(one_row)))(x, weight.permute(0, 3, 2, 1).reshape(outputs, -1, 1, 1), bias)
 
 
-def _multiply_then_blend(weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Layer:
+def _multiply_then_blend(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
     """One k×1 convolution with a set of outputs for each kernel column; then shift and blend the sets."""
     rows, sets = taps.window.rows, taps.window.columns.kernel
     stacked = weight.permute(3, 0, 2, 1).contiguous().flatten(0, 1).unsqueeze(2).permute(0, 3, 1, 2)
     if bias is not None:  # the centre column is never shifted, so it carries the bias once
         bias = F.pad(bias, (sets // 2 * len(bias),) * 2)
     # With groups, each kernel column needs groups of its own for its outputs to lie together.
-    copies = sets if groups > 1 else 1
-
-    def layer(x: Tensor) -> Tensor:
-        if copies > 1:
-            x = (
-                x.permute(0, 2, 3, 1)
-                .unsqueeze(3)
-                .expand(-1, -1, -1, copies, -1)
-                .flatten(3)
-                .permute(0, 3, 1, 2)
-            )
-        if not needs_plain_operators():
-            x = x.contiguous(memory_format=torch.channels_last)
-        vertical = (rows.stride, 1), (rows.before, 0), (rows.dilation, 1)
-        return _blend(taps)(dense.conv2d(x, stacked, bias, *vertical, groups * copies))
-
-    return layer
+    copies, groups = ((_copies(taps),), groups * sets) if groups > 1 else ((), 1)
+    return Route(copies, _blend(taps), (rows.stride, 1), (rows.before, 0), (rows.dilation, 1), groups)(x, stacked, bias)
 
 
-def _sample_then_multiply(weight: Tensor, bias: Tensor | None, taps: Taps) -> Layer:
-    """Blend every tap of a window into its pixel's channels; then one 1×1 convolution."""
-    flat = weight.permute(0, 3, 2, 1).reshape(len(weight), -1, 1, 1)
-    if weight.shape[1] >= THIN_CHANNELS:
-        return lambda x: F.conv2d(_sample(taps)(x), flat, bias)
-    one_row = taps._replace(height=taps.output_height, window=Window(Axis(1), taps.window.columns))
-    return lambda x: F.conv2d(_sample(one_row)(_stack_rows(taps)(x)), flat, bias)
+@planned
+def _copies(taps: Taps) -> Stencil:
+    source, sets = Layout(taps.height, taps.width), taps.window.columns.kernel
+    return Stencil.from_taps(np.arange(source.rows).repeat(sets), 1, source, source._replace(depth=sets))
 
 
 @planned
@@ -83,11 +67,11 @@ def _blend(taps: Taps) -> Stencil:
 
 
 @planned
-def _sample(taps: Taps) -> Stencil:
+def _patches(taps: Taps) -> Stencil:
     columns, weights = taps.columns()
-    pixels = taps.rows()[:, None, None, :, None] * taps.width + columns[:, :, :, None]
+    pixels = taps.rows()[:, None, :, None, None] * taps.width + columns[:, :, None]
     target = Layout(taps.output_height, taps.output_width, math.prod(taps.window.kernel))
-    return Stencil.from_taps(pixels, weights[:, :, :, None], Layout(taps.height, taps.width), target)
+    return Stencil.from_taps(pixels, weights[:, :, None], Layout(taps.height, taps.width), target)
 
 
 @planned
@@ -95,3 +79,15 @@ def _stack_rows(taps: Taps) -> Stencil:
     pixels = taps.rows()[:, None] * taps.width + np.arange(taps.width)[:, None]
     target = Layout(taps.output_height, taps.width, taps.window.rows.kernel)
     return Stencil.from_taps(pixels, 1, Layout(taps.height, taps.width), target)
+
+
+@planned
+def _to_products(taps: Taps) -> Stencil:
+    source, pad = Layout(taps.height, taps.width), taps.window.rows.before
+    pixels = np.pad(np.arange(source.rows).reshape(source[:2]), ((pad, pad), (0, 0)), constant_values=-1)
+    return winograd.to_products(pixels[None], source)
+
+
+@planned
+def _from_products(taps: Taps) -> Stencil:
+    return winograd.from_products(*taps.columns(), taps.width, 1)

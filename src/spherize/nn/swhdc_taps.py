@@ -47,4 +47,6 @@ class Taps(NamedTuple):
         dilations, weights = dilation_weights(self.output_height, self.max_dilation)
         centres = axis.centres(self.output_width)
         columns = centres[:, None, None] + axis.offsets()[:, None] * dilations[:, None, None]
-        return columns % self.width, weights[:, None, None]
+        # The centre tap is the same at every dilation.
+        is_centre = (axis.offsets() == 0)[:, None]
+        return columns % self.width, np.where(is_centre, [1, 0], weights[:, None, None])

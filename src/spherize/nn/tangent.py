@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from spherize.nn import dense
-from spherize.nn.blocks import in_blocks
 from spherize.nn.cylinder import Cylinder, output_size
 from spherize.nn.pads import recorded_pads
+from spherize.nn.patches import convolve_patches
 from spherize.nn.window import Window, size_of
 from spherize.stencil import Layout, Stencil, planned
 
@@ -28,17 +27,7 @@ class Tangent(Cylinder):
     ) -> Tensor:
         if not _is_centred(window.kernel):
             return super().convolve(x, weight, bias, window, groups)
-        size, taps = output_size(x, window), math.prod(window.kernel)
-        sample = _sample(size_of(x), window, size, groups > 1)
-        if groups > 1:  # the taps lie side by side, so that a group's channels stay together
-            kernel, stride = weight.flatten(2).unsqueeze(2), (1, taps)
-        else:
-            kernel, stride = weight.permute(0, 2, 3, 1).reshape(len(weight), -1, 1, 1), (1, 1)
-        return in_blocks(
-            lambda images: dense.conv2d(sample(images), kernel, bias, stride, groups=groups),
-            x,
-            sample.target.rows * x.shape[1],
-        )
+        return convolve_patches(x, weight, bias, groups, _patches(size_of(x), window, output_size(x, window)))
 
     def treatment(self, kernel: tuple[int, int] | None) -> str:
         return "tangent" if kernel and _is_centred(kernel) else "wrap"
@@ -49,7 +38,7 @@ def _is_centred(kernel: tuple[int, int]) -> bool:
 
 
 @planned
-def _sample(size: tuple[int, int], window: Window, outputs: tuple[int, int], side_by_side: bool) -> Stencil:
+def _patches(size: tuple[int, int], window: Window, outputs: tuple[int, int]) -> Stencil:
     """Each tap, read bilinearly. The arrays run over output row, output column, tap, and two rows."""
     (height, width), step = size, math.tan(2 * math.pi / size[1])
     south, east = np.meshgrid(*(axis.offsets() * step for axis in window[:2]), indexing="ij")
@@ -67,6 +56,4 @@ def _sample(size: tuple[int, int], window: Window, outputs: tuple[int, int], sid
 
     columns = (window.columns.centres(outputs[1])[:, None, None, None] + shifts) % width
     pixels = rows.clip(0, height - 1)[..., None] * width + columns
-    taps = math.prod(window.kernel)
-    target = Layout(outputs[0], outputs[1] * taps) if side_by_side else Layout(*outputs, taps)
-    return Stencil.from_taps(pixels, weights, Layout(height, width), target)
+    return Stencil.from_taps(pixels, weights, Layout(height, width), Layout(*outputs, math.prod(window.kernel)))

@@ -10,9 +10,19 @@ from spherize.stencil import Stencil, needs_plain_operators
 
 
 class Tiles(NamedTuple):
-    images: Tensor  # (batch · tiles, C, h, w)
+    maps: Tensor
     window: Window  # its padding is what is left for the planar operation to add
-    cut_by: Stencil | None = None  # where a map became several images, whose halos can have gaps
+    cut_by: Stencil | None = None  # from the maps to the images, if those differ
+
+    @property
+    def images(self) -> Tensor:
+        """(batch · tiles, C, h, w), made anew at each use."""
+        return self.cut_by(self.maps) if self.cut_by else self.maps
+
+    @property
+    def are_several(self) -> bool:
+        """Whether a map becomes several images, whose halos can have gaps."""
+        return self.cut_by is not None and self.cut_by.target.tiles > 1
 
     @property
     def padding(self) -> tuple[int, int]:
@@ -21,11 +31,11 @@ class Tiles(NamedTuple):
     def cover(self) -> Tensor:
         """One map's images, as 1 where there is a pixel to read and 0 in the gaps."""
         assert self.cut_by is not None
-        return self.cut_by(self.images.new_ones(1, 1, *self.cut_by.source[:2]))
+        return self.cut_by(self.maps.new_ones(1, 1, *self.cut_by.source[:2]))
 
     def join(self, results: Tensor) -> Tensor:
         """Maps again, from what a planar operation made of the images."""
-        if self.cut_by is None:
+        if self.cut_by is None or not self.are_several:
             return results
         tiles = self.cut_by.target.tiles
         count, channels, height, width = results.shape[0] // tiles, *results.shape[1:]

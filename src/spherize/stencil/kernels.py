@@ -9,11 +9,24 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
-from spherize.jit import parallel_kernel, step
+from spherize.jit import kernel, parallel_kernel, step
 
 Array = NDArray[Any]
 # Neighbouring jobs share this many rows of the table, which then stay in the processor's cache.
 JOB_VALUES = 4096
+
+
+@kernel
+def pack_taps(rows: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The weights, indices and offsets of a sparse matrix, without the taps that read nothing."""
+    offsets = np.zeros(len(rows) + 1, np.int32)
+    values, indices, count = np.empty(rows.size), np.empty(rows.size, np.int32), 0
+    for row in range(len(rows)):
+        for tap in range(rows.shape[1]):
+            values[count], indices[count] = weights[row, tap], rows[row, tap]
+            count += (rows[row, tap] >= 0) & (weights[row, tap] != 0)
+        offsets[row + 1] = count
+    return values[:count], indices[:count], offsets  # the pages past them were never touched
 
 
 @step

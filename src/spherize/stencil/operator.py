@@ -21,14 +21,17 @@ def apply_in_graph(stencil: Stencil, x: Tensor) -> Tensor:
 
 @torch.library.custom_op("spherize::stencil", mutates_args=())
 def _apply(x: Tensor, number: int, transposed: bool, layouts: list[int]) -> Tensor:
-    return _stencils[number].apply(x, transposed)
+    return _stencil(number, transposed).apply(x)
 
 
 @_apply.register_fake
 def _result(x: Tensor, number: int, transposed: bool, layouts: list[int]) -> Tensor:
-    source, target = _stencils[number].sides(transposed)
-    batch, channels = x.shape[0] // source.tiles, x.shape[1] // source.depth
-    return target.unflatten(x.new_empty(batch, target.rows, channels)).detach()
+    batch, channels, height, width = _stencil(number, transposed).shape_of(x)
+    return x.new_empty(batch, height, width, channels).permute(0, 3, 1, 2).detach()
+
+
+def _stencil(number: int, transposed: bool) -> Stencil:
+    return _stencils[number].transposed if transposed else _stencils[number]
 
 
 def _keep_arguments(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -13,24 +13,26 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from spherize.stencil import kernels, wide_kernels
+
 TABLE_BYTES = 512 * 2**20
 # What a cache entry costs besides its arrays, so that tiny ones cannot pile up without limit.
 ENTRY_BYTES = 2**16
+WIDE_CHANNELS = 8
 _BY_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Matrix:
-    """A matrix's arrays as kernels take them. Unsigned indices spare Numba a test for negative ones."""
+    """A matrix's arrays as kernels take them."""
 
     def __init__(self, csr: csr_array) -> None:
         self.csr = csr
-        self.offsets, self.indices = (
-            x.astype(np.int32, copy=False).view(np.uint32) for x in (csr.indptr, csr.indices)
-        )
 
     @cached_property
-    def singles(self) -> NDArray[np.float32]:
-        return self.csr.data.astype(np.float32, copy=False)
+    def table(self) -> tuple[NDArray[Any], ...]:
+        """Offsets, indices and float32 weights. Unsigned indices spare Numba a test for negative ones."""
+        places = (x.astype(np.int32, copy=False).view(np.uint32) for x in (self.csr.indptr, self.csr.indices))
+        return *places, self.csr.data.astype(np.float32, copy=False)
 
     @cached_property
     def picks(self) -> NDArray[Any] | None:
@@ -38,47 +40,55 @@ class Matrix:
         if self.csr.nnz > self.csr.shape[0] or (self.csr.data != 1).any():
             return None
         counts = np.diff(self.csr.indptr)
-        picks = np.full(len(counts), -1, np.int32)
         if counts.max() > 1:
             return None
+        picks = np.full(len(counts), -1, np.int32)
         picks[counts == 1] = self.csr.indices
         return picks
 
 
-def multiply(matrix: Matrix, rows: Tensor) -> Tensor:
+def is_wide(dtype: torch.dtype, channels: int) -> bool:
+    """Whether the CPU's vector kernels take such rows."""
+    return channels >= WIDE_CHANNELS and dtype in (torch.float32, torch.bfloat16)
+
+
+def as_array(x: Tensor) -> NDArray[Any]:
+    return (x.view(torch.int16) if x.dtype == torch.bfloat16 else x).numpy()
+
+
+def multiply(matrix: Matrix, rows: Tensor, out: Tensor | None = None) -> Tensor:
     rows = rows.contiguous()
-    is_thin = rows.shape[2] <= 4 and rows.dtype in (torch.float32, torch.float64)
-    if rows.is_cpu and rows.numel() and (is_thin or not rows.is_floating_point() or matrix.csr.nnz > 2**22):
-        return _on_cpu(matrix, rows)
-    if not rows.is_floating_point():
-        return multiply(matrix, rows.double()).round().to(rows.dtype)
-    # `embedding_bag` has a backward, but a slow one, so it only ever runs forward.
-    indices, offsets, weights = _tables(matrix, len(rows), rows.dtype, rows.device)
-    sums = F.embedding_bag(
-        indices,
-        rows.flatten(0, 1),
-        offsets,
-        mode="sum",
-        per_sample_weights=weights,
-        include_last_offset=True,
-    )
-    return sums.view(len(rows), matrix.csr.shape[0], rows.shape[2])
-
-
-def _on_cpu(matrix: Matrix, rows: Tensor) -> Tensor:
-    from spherize.stencil import kernels
-
-    if matrix.picks is None and rows.dtype in (torch.float16, torch.bfloat16):
-        return _on_cpu(matrix, rows.float()).to(rows.dtype)
-    sums = rows.new_empty(len(rows), matrix.csr.shape[0], rows.shape[2])
-    if matrix.picks is not None:
+    if not rows.is_cpu:
+        sums = by_embedding_bag(matrix, rows)
+        return sums if out is None else out.copy_(sums)
+    sums = rows.new_empty(len(rows), matrix.csr.shape[0], rows.shape[2]) if out is None else out
+    if is_wide(rows.dtype, rows.shape[2]):
+        width = wide_kernels.width_for(rows.shape[2])
+        wide_kernels.blend_rows(matrix.table, None, None, as_array(rows), as_array(sums), width)
+    elif rows.numel() == 0:
+        pass
+    elif matrix.picks is not None:
         bits = _BY_SIZE[rows.element_size()]
         kernels.copy_rows(matrix.picks, rows.view(bits).numpy(), sums.view(bits).numpy())
-        return sums
-    weights = matrix.csr.data if rows.dtype == torch.float64 else matrix.singles
-    first = weights.dtype.type(0 if rows.is_floating_point() else 0.5)
-    kernels.blend_rows(matrix.offsets, matrix.indices, weights, rows.numpy(), sums.numpy(), first)
+    elif rows.dtype in (torch.float16, torch.bfloat16):
+        sums.copy_(multiply(matrix, rows.float()))
+    else:
+        offsets, indices, weights = matrix.table
+        weights = matrix.csr.data if rows.dtype == torch.float64 else weights
+        first = weights.dtype.type(0 if rows.is_floating_point() else 0.5)
+        kernels.blend_rows(offsets, indices, weights, rows.numpy(), sums.numpy(), first)
     return sums
+
+
+def by_embedding_bag(matrix: Matrix, rows: Tensor) -> Tensor:
+    """On any device. `embedding_bag` has a backward, but a slow one, so it only ever runs forward."""
+    if not rows.is_floating_point():
+        return by_embedding_bag(matrix, rows.double()).round().to(rows.dtype)
+    indices, offsets, weights = tables_on(rows.device, matrix, len(rows), rows.dtype)
+    sums = F.embedding_bag(
+        indices, rows.flatten(0, 1), offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+    return sums.view(len(rows), matrix.csr.shape[0], rows.shape[2])
 
 
 def _table_bytes(tables: tuple[Tensor, ...]) -> int:
@@ -86,8 +96,8 @@ def _table_bytes(tables: tuple[Tensor, ...]) -> int:
 
 
 @cached(LRUCache(TABLE_BYTES, getsizeof=_table_bytes), lock=Lock())
-def _tables(matrix: Matrix, batch: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, ...]:
-    """The matrix, repeated down the diagonal once an image, as `embedding_bag` takes it."""
+def tables_on(device: torch.device, matrix: Matrix, batch: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """Indices, offsets and weights of the matrix, repeated down the diagonal once an image."""
     csr = matrix.csr
     index = np.int32 if batch * max(csr.nnz, *csr.shape) < 2**31 else np.int64
     image = np.arange(batch, dtype=index)[:, None]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple, ParamSpec
@@ -21,10 +21,11 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
+from spherize.stencil import kernels
 from spherize.stencil.portable import multiply_plainly
 from spherize.stencil.products import ENTRY_BYTES, Matrix, multiply
 
-PLAN_BYTES = 512 * 2**20
+PLAN_BYTES = 2**30
 
 Arguments = ParamSpec("Arguments")
 
@@ -61,6 +62,7 @@ class Stencil:
     matrix: csr_array
     source: Layout
     target: Layout
+    derived: dict[Any, Any] = field(default_factory=dict, repr=False)  # what others made from it
 
     @classmethod
     def from_taps(cls, rows: ArrayLike, weights: ArrayLike, source: Layout, target: Layout) -> Stencil:
@@ -69,44 +71,53 @@ class Stencil:
         A negative row reads zero.
         """
         rows, weights = np.broadcast_arrays(rows, weights)
-        kept = ((rows >= 0) & (weights != 0)).reshape(target.rows, -1)
-        offsets = np.append(0, np.cumsum(kept.sum(axis=1)))
-        entries = (weights.reshape(kept.shape)[kept].astype(np.float64), rows.reshape(kept.shape)[kept])
-        matrix = csr_array((*entries, offsets), shape=(target.rows, source.rows))
-        matrix.sum_duplicates()
-        return cls(matrix, source, target)
+        rows, weights = rows.astype(np.int32, order="C"), weights.astype(np.float64, order="C")
+        entries = kernels.pack_taps(rows.reshape(target.rows, -1), weights.reshape(target.rows, -1))
+        return cls(csr_array(entries, shape=(target.rows, source.rows)), source, target)
 
     def __call__(self, maps: Tensor) -> Tensor:
+        if is_eager(maps):
+            return _Apply.apply(maps, self) if maps.requires_grad and torch.is_grad_enabled() else self.apply(maps)
         if needs_plain_operators():
             lines = self.target.tiles * self.target.height
             return self.target.unflatten(multiply_plainly(self.matrix, self.source.flatten(maps), lines))
-        if type(maps) is not Tensor and is_fake(maps):
-            from spherize.stencil.operator import apply_in_graph
+        from spherize.stencil.operator import apply_in_graph
 
-            return apply_in_graph(self, maps)
-        return _Apply.apply(maps, self, False)
+        return apply_in_graph(self, maps)
 
     def product(self, rows: Tensor) -> Tensor:
         """The same for (batch, source rows, channels)."""
         return self.target.flatten(self(self.source.unflatten(rows)))
 
-    def sides(self, transposed: bool) -> tuple[Layout, Layout]:
-        return (self.target, self.source) if transposed else (self.source, self.target)
-
-    def apply(self, maps: Tensor, transposed: bool) -> Tensor:
-        """The product, outside autograd."""
-        source, target = self.sides(transposed)
-        sums = multiply(self._backward if transposed else self._forward, source.flatten(maps.detach()))
+    def apply(self, maps: Tensor, out: Tensor | None = None) -> Tensor:
+        """The product, outside autograd. `out` is channels-last."""
+        rows = self.source.flatten(maps.detach())
+        sums = multiply(self.arrays, rows, None if out is None else self.target.flatten(out))
         # Detached, or autograd would see a view and forbid an in-place activation after it.
-        return target.unflatten(sums).detach()
+        return self.target.unflatten(sums).detach()
+
+    def shape_of(self, maps: Tensor) -> tuple[int, ...]:
+        """That of the product."""
+        (height, width, depth, tiles), source = self.target, self.source
+        return maps.shape[0] // source.tiles * tiles, maps.shape[1] // source.depth * depth, height, width
+
+    def reshaped(self, target: Layout) -> Stencil:
+        if target not in self.derived:
+            self.derived[target] = Stencil(self.matrix, self.source, target)
+        return self.derived[target]
 
     @cached_property
-    def _forward(self) -> Matrix:
+    def arrays(self) -> Matrix:
         return Matrix(self.matrix)
 
     @cached_property
-    def _backward(self) -> Matrix:
-        return Matrix(self.matrix.T.tocsr())
+    def transposed(self) -> Stencil:
+        return Stencil(self.matrix.T.tocsr(), self.target, self.source)
+
+
+def is_eager(x: Tensor) -> bool:
+    """Whether `x` has values that a kernel of our own may work on."""
+    return not needs_plain_operators() and (type(x) is Tensor or not is_fake(x))
 
 
 def needs_plain_operators() -> bool:
@@ -135,10 +146,10 @@ def planned(plan: Callable[Arguments, Stencil]) -> Callable[Arguments, Stencil]:
 
 class _Apply(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, maps: Tensor, stencil: Stencil, transposed: bool) -> Tensor:
-        ctx.stencil, ctx.transposed = stencil, transposed
-        return stencil.apply(maps, transposed)
+    def forward(ctx: Any, maps: Tensor, stencil: Stencil) -> Tensor:
+        ctx.stencil = stencil
+        return stencil.apply(maps)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _Apply.apply(gradient, ctx.stencil, not ctx.transposed), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.stencil.transposed(gradient), None

@@ -1,0 +1,113 @@
+"""Every spherical convolution is stencils, then one planar convolution, then stencils."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spherize.stencil import Stencil, is_eager
+
+# A larger intermediate falls out of the CPU's cache, and glibc maps fresh pages for it at every call.
+CPU_BLOCK_BYTES = 16 * 2**20
+
+Pair = tuple[int, int]
+
+
+class Route(NamedTuple):
+    before: tuple[Stencil, ...] = ()
+    after: Stencil | None = None
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
+    groups: int = 1
+
+    def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if not is_eager(x):
+            y = F.conv2d(self.sampled(x), weight, bias, *self[2:])
+            return self.after(y) if self.after else y
+        x, weight, bias = autocast(x, weight, bias)
+        if torch.is_grad_enabled():
+            return _Convolve.apply(x, weight, bias, self)
+        return self.run(x, weight, bias)
+
+    def sampled(self, x: Tensor) -> Tensor:
+        for stencil in self.before:
+            x = stencil(x)
+        return x if self.before or not is_eager(x) else x.contiguous(memory_format=torch.channels_last)
+
+    def run(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        def layer(part: slice) -> Tensor:
+            return F.conv2d(self.sampled(x[part]), weight, bias, *self[2:])
+
+        return _joined(layer, self.blocks(x, weight), self.after, len(x))
+
+    def blocks(self, x: Tensor, weight: Tensor) -> list[slice]:
+        """A few images at a time, where an intermediate is much larger than the input."""
+        values = x.shape[1] * x.shape[2] * x.shape[3]
+        sampled = self.before[-1].target.rows * x.shape[1] if self.before else 0
+        products = self.after.source.rows // self.after.source.depth * len(weight) if self.after else 0
+        if not x.is_cpu or (sampled < 2 * values and not products):
+            return [slice(0, len(x))]
+        count = -(-len(x) // max(CPU_BLOCK_BYTES // ((sampled + products) * x.element_size()), 1)) or 1
+        return [slice(len(x) * block // count, len(x) * (block + 1) // count) for block in range(count)]
+
+
+def autocast(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    """As autocast would cast a convolution's arguments. Doing so first also halves a stencil's work."""
+    device = x.device.type
+    if device == "meta" or not torch.is_autocast_enabled(device) or x.dtype == torch.float64:
+        return x, weight, bias
+    dtype = torch.get_autocast_dtype(device)
+    return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
+
+
+def _joined(layer: Callable[[slice], Tensor], blocks: list[slice], last: Stencil | None, count: int) -> Tensor:
+    """The blocks' results, through the `last` stencil, as one batch."""
+    if len(blocks) == 1:
+        return last(layer(blocks[0])) if last else layer(blocks[0])
+    whole = None
+    for part in blocks:
+        y = layer(part)
+        if whole is None:
+            shape = last.shape_of(y) if last else y.shape
+            tiles = shape[0] // (part.stop - part.start)
+            whole = torch.empty(count * tiles, *shape[1:], dtype=y.dtype, memory_format=torch.channels_last)
+        out = whole[part.start * tiles : part.stop * tiles]
+        last.apply(y, out) if last else out.copy_(y)
+    assert whole is not None
+    return whole
+
+
+class _Convolve(torch.autograd.Function):
+    """It keeps the input, as a planar layer does, and samples it again in the backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, route: Route) -> Tensor:
+        ctx.route = route
+        ctx.save_for_backward(x, weight)
+        return route.run(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), route, needed = ctx.saved_tensors, ctx.route, ctx.needs_input_grad[:3]
+        tiles, totals = len(gradient) // max(len(x), 1), []
+
+        def layer(part: slice) -> Any:
+            outward = gradient[part.start * tiles : part.stop * tiles]
+            outward = route.after.transposed(outward) if route.after else outward
+            options = [len(weight)], *route[2:5], False, (0, 0), route.groups, needed
+            inward, *own = torch.ops.aten.convolution_backward(outward, route.sampled(x[part]), weight, *options)
+            totals[:] = [a if a is None else a.add_(b) for a, b in zip(totals, own, strict=False)] or own
+            for stencil in route.before[:0:-1] if needed[0] else ():
+                inward = stencil.transposed(inward)
+            return inward
+
+        # A gradient of the gradient needs autograd to see every step.
+        blocks = [slice(0, len(x))] if torch.is_grad_enabled() else route.blocks(x, weight)
+        if needed[0]:
+            inward = _joined(layer, blocks, route.before[0].transposed if route.before else None, len(x))
+        else:
+            inward, *_ = map(layer, blocks)
+        return inward, *totals, None

@@ -1,0 +1,60 @@
+"""Convolution of a map that is cut into tiles, by the route that suits its shapes."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor
+
+from spherize.grids.grid import Integers
+from spherize.nn import dense, winograd
+from spherize.nn.patches import convolve_patches, is_depthwise
+from spherize.nn.routes import Route
+from spherize.nn.tiles import Tiles
+from spherize.nn.window import Window
+from spherize.stencil import Layout, Stencil, needs_plain_operators, planned
+
+# A CPU convolution works along a row, and is up to 7 times slower on rows as short as this many pixels
+# times the bytes of a value.
+SHORT_ROW = 16
+
+
+def convolve_tiles(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
+    x, window, cut = tiles
+    options = window.stride, tiles.padding, window.dilation, groups
+    if cut is None or window.kernel == (1, 1):
+        return tiles.join(dense.conv2d(tiles.images, weight, bias, *options))
+    height, width = window.rows.planar_outputs(cut.target.height), window.columns.planar_outputs(cut.target.width)
+    if winograd.pays(x, weight, window, groups, height):
+        return winograd.convolve(x, weight, bias, _to_products(cut, window), _from_products(cut.target.tiles, height, width))
+    is_short = x.is_cpu and width * x.element_size() <= SHORT_ROW and not needs_plain_operators()
+    if is_short or is_depthwise(x, weight, groups):
+        return convolve_patches(x, weight, bias, groups, _patches(cut, window))
+    return tiles.join(Route((cut,), None, *options)(x, weight, bias))
+
+
+def _pixels(cut: Stencil, window: Window) -> Integers:
+    """What the window reads of each tile, negative where that is zero: (tiles, rows, columns)."""
+    picks, (height, width, _, tiles), pad = cut.arrays.picks, cut.target, window.rows.before
+    assert picks is not None
+    return np.pad(picks.reshape(tiles, height, width), ((0, 0), (pad, pad), (0, 0)), constant_values=-1)
+
+
+@planned
+def _patches(cut: Stencil, window: Window) -> Stencil:
+    rows, columns, _ = window
+    windows = sliding_window_view(_pixels(cut, window), (rows.span, columns.span), (1, 2))  # type: ignore[call-overload]
+    taps = windows[:, :: rows.stride, :: columns.stride, :: rows.dilation, :: columns.dilation]
+    tiles, height, width = taps.shape[:3]
+    return Stencil.from_taps(taps, 1, cut.source, Layout(tiles * height, width, math.prod(window.kernel)))
+
+
+@planned
+def _to_products(cut: Stencil, window: Window) -> Stencil:
+    return winograd.to_products(_pixels(cut, window), cut.source)
+
+
+@planned
+def _from_products(tiles: int, height: int, width: int) -> Stencil:
+    columns = np.broadcast_to(np.arange(width)[:, None, None] + np.arange(3)[:, None], (height, width, 3, 1))
+    return winograd.from_products(columns, np.ones((height, 1, 1, 1)), width + 2, tiles)
