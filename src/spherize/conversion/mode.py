@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch._ops import HigherOrderOperator
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
+from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
 from spherize.conversion.blame import blamed
@@ -63,11 +63,13 @@ def _refuse_bare_checkpoint() -> None:
 
 def run_at(site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
     """Call a method of `module` under `site`'s rules."""
-    modes = [mode for mode in _get_current_function_mode_stack() if isinstance(mode, _Spherical)]
-    if not modes:
+    for place in reversed(range(torch._C._len_torch_function_stack())):
+        if isinstance(mode := torch._C._get_function_stack_at(place), _Spherical):
+            break
+    else:
         return _run_outermost(site, method, module, args, kwargs)
-    mode, outer = modes[-1], modes[-1].surface
-    if outer == site.surface:
+    outer = mode.surface
+    if outer is site.surface or outer == site.surface:
         return method(module, *args, **kwargs)
     mode.surface = site.surface
     try:

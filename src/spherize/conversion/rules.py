@@ -38,11 +38,19 @@ def run_on(surface: Surface | None, function: Function, args: Any, kwargs: Any) 
     if surface is None:
         if function is F.conv2d:
             return dense.conv2d(*args, **kwargs)
+    elif function is F.conv2d and not kwargs and _is_pointwise(*args):
+        return function(*args)
     elif function in WINDOWS:
         return getattr(surface, WINDOWS[function])(*args, **kwargs)
     elif function in _RULES:
         return _RULES[function](surface, function, *args, **kwargs)
     return carry_pads(args, function(*args, **kwargs))
+
+
+def _is_pointwise(x: Any = None, weight: Any = None, bias: Any = None, *options: Any) -> bool:
+    """Half of a network's convolutions are these, and each surface leaves them as they are."""
+    is_plain = options[:2] == ((1, 1), (0, 0)) and weight.shape[2:] == (1, 1)
+    return is_plain and x.dim() == 4 and recorded_pads(x) == NO_PADS
 
 
 def _view(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:

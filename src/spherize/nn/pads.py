@@ -45,8 +45,12 @@ class Pads(NamedTuple):
 NO_PADS = Pads()
 
 
+class _Records:
+    exist = False  # most programs never pad, and need not look at every tensor
+
+
 def recorded_pads(x: Any) -> Pads:
-    if not _can_hold_record(x):
+    if not (is_dynamo_compiling() or _Records.exist) or not _can_hold_record(x):
         return NO_PADS
     record = getattr(x, _RECORD, None)
     if record is None and _has_storage():
@@ -57,6 +61,8 @@ def recorded_pads(x: Any) -> Pads:
 def record_pads(x: Tensor, pads: Pads) -> Tensor:
     if _can_hold_record(x):
         record = x.shape[-2:], pads
+        if pads != NO_PADS and not is_dynamo_compiling():
+            _Records.exist = True
         setattr(x, _RECORD, record)
         if _has_storage():
             setattr(x.untyped_storage(), _RECORD, record)
@@ -65,7 +71,7 @@ def record_pads(x: Tensor, pads: Pads) -> Tensor:
 
 def carry_pads(args: Sequence[Any], result: Any) -> Any:
     """Pass the record on through a function, such as an activation, of maps that all have the same pads."""
-    if not args or not isinstance(result, Tensor):
+    if not (is_dynamo_compiling() or _Records.exist) or not args or not isinstance(result, Tensor):
         return result
     inputs = args[0] if isinstance(args[0], (list, tuple)) and args[0] else args
     pads = recorded_pads(inputs[0])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -24,19 +25,31 @@ def is_depthwise(x: Tensor, weight: Tensor, groups: int) -> bool:
 
 def has_few_pixels(x: Tensor, weight: Tensor) -> bool:
     """Whether copying the weights into another order would cost more than sampling every tap."""
-    return is_eager(x) and x.shape[0] * x.shape[2] * x.shape[3] <= weight.shape[0]
+    is_dense = weight.shape[1] == x.shape[1]
+    return is_dense and is_eager(x) and x.shape[0] * x.shape[2] * x.shape[3] <= weight.shape[0]
 
 
 def convolve_patches(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil) -> Tensor:
     if is_depthwise(x, weight, groups):
         return _Depthwise.apply(autocast(x, weight, None)[0], weight, bias, patches)
-    if groups > 1 or has_few_pixels(x, weight):
+    if groups > 1:
         return _side_by_side(x, weight, bias, groups, patches)
+    if has_few_pixels(x, weight):
+        return _in_weights_order(x, weight, bias, patches)
     return Route((patches,))(x, weight.permute(0, 2, 3, 1).reshape(weight.shape[0], -1, 1, 1), bias)
 
 
+def _in_weights_order(x: Tensor, weight: Tensor, bias: Tensor | None, patches: Stencil) -> Tensor:
+    """One matrix product, which reads the weights where they lie."""
+    samples = patches(x).permute(0, 2, 3, 1)
+    if weight.is_contiguous():
+        samples = samples.unflatten(3, (patches.target.depth, weight.shape[1])).mT.flatten(3)
+    matrix = (weight if weight.is_contiguous() else weight.permute(0, 2, 3, 1)).flatten(1)
+    return F.linear(samples, matrix, bias).permute(0, 3, 1, 2)
+
+
 def _side_by_side(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil) -> Tensor:
-    """All taps lie in one row, where a group's channels stay together and the weights keep their order."""
+    """All taps lie in one row, where a group's channels stay together."""
     (height, width, taps, _), channels = patches.target, weight.shape[0]
     in_a_row = Route((patches.reshaped(Layout(1, patches.target.rows)),), stride=(1, taps), groups=groups)
     return in_a_row(x, weight.flatten(2).unsqueeze(2), bias).reshape(x.shape[0], channels, height, width)
@@ -90,10 +103,10 @@ def _by_pixel(patches: Stencil, transposed: bool) -> tuple[Any, NDArray[Any]]:
     """The table with a row for each pixel, and each entry's tap. It lives as long as the stencil does."""
     if transposed not in patches.derived:
         depth = patches.target.depth
-        offsets, indices, weights = (patches.transposed if transposed else patches).arrays.table
+        offsets, indices, weights, _ = (patches.transposed if transposed else patches).arrays.table
         if transposed:
             indices, taps = np.divmod(indices, np.uint32(depth))
         else:
             offsets, taps = offsets[::depth].copy(), np.repeat(np.resize(np.arange(depth, dtype=np.uint16), len(offsets) - 1), np.diff(offsets))
-        patches.derived[transposed] = (offsets, indices, weights), taps.astype(np.uint16)
+        patches.derived[transposed] = wide_kernels.table_of(offsets, indices, weights), taps.astype(np.uint16)
     return patches.derived[transposed]

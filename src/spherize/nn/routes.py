@@ -1,8 +1,10 @@
 """Every spherical convolution is stencils, then one planar convolution, then stencils."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,7 +12,10 @@ from torch import Tensor
 from spherize.stencil import Stencil, is_eager
 
 # A larger intermediate falls out of the CPU's cache, and glibc maps fresh pages for it at every call.
-CPU_BLOCK_BYTES = 16 * 2**20
+CPU_BLOCK_BYTES = 8 * 2**20
+# glibc hands memory back once twice its largest freed block, of up to 32 MiB, lies unused. Until it has seen
+# such a block, each layer's intermediates would be faulted in anew.
+torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 Pair = tuple[int, int]
 
@@ -41,17 +46,50 @@ class Route(NamedTuple):
         def layer(part: slice) -> Tensor:
             return F.conv2d(self.sampled(x[part]), weight, bias, *self[2:])
 
-        return _joined(layer, self.blocks(x, weight), self.after, len(x))
+        if (rooms := self.rooms(x, weight)) > 1.5 and weight.shape[2:] == (1, 1) and self.before:
+            return self._in_bands(x, weight, bias, round(rooms))
+        return _joined(layer, _blocks(x.shape[0], rooms), self.after, x.shape[0])
 
-    def blocks(self, x: Tensor, weight: Tensor) -> list[slice]:
-        """A few images at a time, where an intermediate is much larger than the input."""
+    def rooms(self, x: Tensor, weight: Tensor) -> float:
+        """How many blocks one image's intermediates fill, where those are much larger than the image."""
         values = x.shape[1] * x.shape[2] * x.shape[3]
         sampled = self.before[-1].target.rows * x.shape[1] if self.before else 0
         products = self.after.source.rows // self.after.source.depth * len(weight) if self.after else 0
         if not x.is_cpu or (sampled < 2 * values and not products):
-            return [slice(0, len(x))]
-        count = -(-len(x) // max(CPU_BLOCK_BYTES // ((sampled + products) * x.element_size()), 1)) or 1
-        return [slice(len(x) * block // count, len(x) * (block + 1) // count) for block in range(count)]
+            return 0
+        room = max(CPU_BLOCK_BYTES // x.element_size(), 6 * weight.numel())  # each call reorders the weights
+        return (sampled + products) / room
+
+    def _in_bands(self, x: Tensor, weight: Tensor, bias: Tensor | None, count: int) -> Tensor:
+        """A 1×1 convolution between stencils, a few rows of one image at a time."""
+        *earlier, sample = self.before
+        height, width = (self.after or sample).target[:2]
+        channels = weight.shape[0] // (self.after.source.depth if self.after else 1)
+        whole = torch.empty(x.shape[0], channels, height, width, dtype=x.dtype, memory_format=torch.channels_last)
+        for image, out in zip(x.split(1), whole.split(1), strict=False):
+            image = Route(tuple(earlier)).sampled(image)
+            for before, after, rows in _bands(sample, self.after, count):
+                y = F.conv2d(before.apply(image), weight, bias, groups=self.groups)
+                after.apply(y, out[:, :, rows]) if after else out[:, :, rows].copy_(y)
+        return whole
+
+
+def _blocks(images: int, rooms: float) -> list[slice]:
+    count = -(-images // max(int(1 / rooms), 1)) if rooms and images else 1
+    return [slice(images * block // count, images * (block + 1) // count) for block in range(count)]
+
+
+def _bands(before: Stencil, after: Stencil | None, count: int) -> list[tuple[Stencil, Stencil | None, slice]]:
+    """Both stencils for each band of the result's rows."""
+    if (after, count) not in before.derived:
+        lines = before.target.height
+        reads = after.first_lines() if after else np.arange(lines)  # each row of the result reads one line
+        bands = []
+        for start, stop in pairwise(sorted({lines * band // count for band in range(count + 1)})):
+            own, rows = slice(start, stop), slice(*np.searchsorted(reads, [start, stop]).tolist())
+            bands.append((before.lines(own), after.lines(rows, own) if after else None, rows))
+        before.derived[after, count] = bands
+    return before.derived[after, count]
 
 
 def autocast(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -105,7 +143,7 @@ class _Convolve(torch.autograd.Function):
             return inward
 
         # A gradient of the gradient needs autograd to see every step.
-        blocks = [slice(0, len(x))] if torch.is_grad_enabled() else route.blocks(x, weight)
+        blocks = _blocks(len(x), 0 if torch.is_grad_enabled() else route.rooms(x, weight))
         if needed[0]:
             inward = _joined(layer, blocks, route.before[0].transposed if route.before else None, len(x))
         else:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from spherize.grids.grid import Integers
 from spherize.nn import dense, winograd
-from spherize.nn.patches import convolve_patches, is_depthwise
+from spherize.nn.patches import convolve_patches, has_few_pixels, is_depthwise
 from spherize.nn.routes import Route
 from spherize.nn.tiles import Tiles
 from spherize.nn.window import Window
@@ -27,8 +27,8 @@ def convolve_tiles(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: in
     height, width = window.rows.planar_outputs(cut.target.height), window.columns.planar_outputs(cut.target.width)
     if winograd.pays(x, weight, window, groups, height):
         return winograd.convolve(x, weight, bias, _to_products(cut, window), _from_products(cut.target.tiles, height, width))
-    is_short = x.is_cpu and width * x.element_size() <= SHORT_ROW and not needs_plain_operators()
-    if is_short or is_depthwise(x, weight, groups):
+    is_short = x.is_cpu and groups == 1 and width * x.element_size() <= SHORT_ROW and not needs_plain_operators()
+    if is_short or has_few_pixels(x, weight) or is_depthwise(x, weight, groups):
         return convolve_patches(x, weight, bias, groups, _patches(cut, window))
     return tiles.join(Route((cut,), None, *options)(x, weight, bias))
 

@@ -1,6 +1,7 @@
 """The geometry of a convolution or a pool."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,12 @@ class Window(NamedTuple):
         cls, kernel: Size, stride: Size | None, padding: Size | str, dilation: Size, ceil_mode: bool = False
     ) -> "Window":
         """From the arguments of `F.conv2d` or `F.max_pool2d`."""
-        stride = kernel if stride is None or stride == [] or stride == () else stride
+        kernel, dilation, padding = pair(kernel), pair(dilation), padding if isinstance(padding, str) else pair(padding)
+        return cls._of(kernel, kernel if stride is None or stride in ([], ()) else pair(stride), padding, dilation, ceil_mode)
+
+    @classmethod
+    @lru_cache(maxsize=1024)
+    def _of(cls, kernel: Size, stride: Size, padding: Size | str, dilation: Size, ceil_mode: bool) -> "Window":
         axes = [Axis(*sizes) for sizes in zip(pair(kernel), pair(stride), pair(dilation), strict=True)]
         if min(min(axis[:3]) for axis in axes) < 1:
             raise InputError(f"kernel {kernel}, stride {stride} and dilation {dilation} must be positive")
@@ -91,7 +97,7 @@ class Window(NamedTuple):
 
 
 def pair(size: Size) -> tuple[int, int]:
-    if not isinstance(size, Sequence):
+    if not isinstance(size, (tuple, list)):
         return int(size), int(size)
     if len(size) not in (1, 2):
         raise InputError(f"expected one size or two, got {size}")

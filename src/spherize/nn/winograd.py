@@ -18,7 +18,7 @@ _INPUT = np.array([[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 
 _FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
-MIN_CHANNELS = 48
+MIN_CHANNELS = 32
 MAX_PIXELS = 2**17  # the tables take 28 entries a pixel
 
 
@@ -30,7 +30,9 @@ def pays(x: Tensor, weight: Tensor, window: Window, groups: int, height: int) ->
     if not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return False
     pixels = x.shape[2] * x.shape[3]
-    is_large = inputs >= MIN_CHANNELS and 2 * inputs >= outputs and len(x) * pixels >= 2 * outputs
+    # The transformed filters are twice the weights' size, and training keeps them and their gradient.
+    least = (8 if weight.requires_grad and torch.is_grad_enabled() else 2) * outputs
+    is_large = inputs >= MIN_CHANNELS and 2 * inputs >= outputs and len(x) * pixels >= least
     return is_large and pixels <= MAX_PIXELS and -height % ROWS <= height // 4
 
 

@@ -30,9 +30,9 @@ class Matrix:
 
     @cached_property
     def table(self) -> tuple[NDArray[Any], ...]:
-        """Offsets, indices and float32 weights. Unsigned indices spare Numba a test for negative ones."""
-        places = (x.astype(np.int32, copy=False).view(np.uint32) for x in (self.csr.indptr, self.csr.indices))
-        return *places, self.csr.data.astype(np.float32, copy=False)
+        """Unsigned indices spare Numba a test for negative ones."""
+        offsets, indices = (x.astype(np.int32, copy=False).view(np.uint32) for x in (self.csr.indptr, self.csr.indices))
+        return wide_kernels.table_of(offsets, indices, self.csr.data.astype(np.float32, copy=False))
 
     @cached_property
     def picks(self) -> NDArray[Any] | None:
@@ -73,7 +73,7 @@ def multiply(matrix: Matrix, rows: Tensor, out: Tensor | None = None) -> Tensor:
     elif rows.dtype in (torch.float16, torch.bfloat16):
         sums.copy_(multiply(matrix, rows.float()))
     else:
-        offsets, indices, weights = matrix.table
+        offsets, indices, weights, _ = matrix.table
         weights = matrix.csr.data if rows.dtype == torch.float64 else weights
         first = weights.dtype.type(0 if rows.is_floating_point() else 0.5)
         kernels.blend_rows(offsets, indices, weights, rows.numpy(), sums.numpy(), first)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, ParamSpec
 import numpy as np
 import torch
 from cachetools import LRUCache, cached
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
@@ -91,7 +91,7 @@ class Stencil:
 
     def apply(self, maps: Tensor, out: Tensor | None = None) -> Tensor:
         """The product, outside autograd. `out` is channels-last."""
-        rows = self.source.flatten(maps.detach())
+        rows = self.source.flatten(maps.detach() if maps.requires_grad else maps)
         sums = multiply(self.arrays, rows, None if out is None else self.target.flatten(out))
         # Detached, or autograd would see a view and forbid an in-place activation after it.
         return self.target.unflatten(sums).detach()
@@ -105,6 +105,21 @@ class Stencil:
         if target not in self.derived:
             self.derived[target] = Stencil(self.matrix, self.source, target)
         return self.derived[target]
+
+    def first_lines(self) -> NDArray[Any]:
+        """The source line that each line of the target reads first."""
+        entries = self.matrix.indptr[: -1 : self.target.rows // self.target.height]
+        return self.matrix.indices[entries] // (self.source.rows // self.source.height)
+
+    def lines(self, own: slice, read: slice | None = None) -> Stencil:
+        """Some lines of the target alone, from the whole source or from the lines that they `read`."""
+        target, source = self.target._replace(height=own.stop - own.start), self.source
+        offsets = self.matrix.indptr[own.start * (self.target.rows // self.target.height) :][: target.rows + 1]
+        weights, indices = (x[offsets[0] : offsets[-1]] for x in (self.matrix.data, self.matrix.indices))
+        if read is not None:
+            indices = indices - read.start * (source.rows // source.height)
+            source = source._replace(height=read.stop - read.start)
+        return Stencil(csr_array((weights, indices, offsets - offsets[0]), (target.rows, source.rows)), source, target)
 
     @cached_property
     def arrays(self) -> Matrix:

@@ -1,6 +1,6 @@
 """Stencils on the CPU, for rows of 8 channels or more, in float32 or bfloat16.
 
-A table is a sparse matrix's offsets, indices and weights. Sources and targets are (images, rows, channels).
+A table comes from `table_of`. Sources and targets are (images, rows, channels).
 Channels are taken `len(width)` at a time; the last stretch overlaps the one before it, so none is partial.
 """
 
@@ -13,25 +13,32 @@ from spherize.jit import kernel, parallel_kernel
 from spherize.stencil.kernels import Array
 from spherize.stencil.lanes import add_product, load, store, times, zeros
 
-ROWS_PER_JOB = 64
+ROWS_PER_JOB = 32
 
 
 def width_for(channels: int) -> tuple[int, ...]:
-    return (0,) * (32 if channels >= 32 else 16 if channels >= 16 else 8)
+    return (0,) * (64 if channels % 64 == 0 else 32 if channels >= 32 else 16 if channels >= 16 else 8)
+
+
+def table_of(offsets: Array, indices: Array, weights: Array) -> tuple[Array, ...]:
+    """With the first row of each job, in the order of what the jobs read, which then stays in the cache."""
+    starts = np.arange(0, len(offsets) - 1, ROWS_PER_JOB)
+    reads = indices.take(offsets[starts], mode="clip") if len(indices) else starts
+    return offsets, indices, weights, starts[np.argsort(reads, kind="stable")]
 
 
 @parallel_kernel
 def blend_rows(table: Any, taps: Array | None, filters: Array | None, source: Array, target: Array, width: Any) -> None:
     """With `filters` (taps, channels), each entry is also multiplied by the filter of its tap."""
-    jobs = -(-target.shape[1] // ROWS_PER_JOB)
-    for job in prange(len(target) * jobs):
-        image, block = divmod(np.int64(job), jobs)
-        _blend(table, taps, filters, source[image], target[image], block * ROWS_PER_JOB, width)
+    offsets, indices, weights, starts = table
+    for job in prange(len(target) * len(starts)):
+        image, block = divmod(np.int64(job), len(starts))
+        _blend(offsets, indices, weights, taps, filters, source[image], target[image], starts[block], width)
 
 
 @kernel
-def _blend(table: Any, taps: Any, filters: Any, source: Array, target: Array, start: int, width: Any) -> None:
-    (offsets, indices, weights), (rows, channels), zero = table, target.shape, zeros(width)
+def _blend(offsets: Array, indices: Array, weights: Array, taps: Any, filters: Any, source: Array, target: Array, start: int, width: Any) -> None:
+    (rows, channels), zero = target.shape, zeros(width)
     for row in range(start, min(start + ROWS_PER_JOB, rows)):
         for first in range(0, channels, len(width)):
             channel, total = min(first, channels - len(width)), zero
@@ -58,7 +65,7 @@ def filter_gradients(table: Any, source: Array, gradient: Array, totals: Array, 
 
 @kernel
 def _correlate(table: Any, source: Array, gradient: Array, totals: Array, start: int, width: Any) -> None:
-    (offsets, indices, weights), (rows, channels), zero = table, gradient.shape, zeros(width)
+    (offsets, indices, weights, _), (rows, channels), zero = table, gradient.shape, zeros(width)
     for first in range(0, channels, len(width)):
         channel = min(first, channels - len(width))
         for tap in range(len(totals)):
