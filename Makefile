@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A folder of OFF files for the mesh benchmarks, such as ModelNet10. Without one, they generate meshes.
 MESHES ?=
 
-.PHONY: demo test sweep fuzz lint bench
+.PHONY: demo test sweep fuzz lint bench gpu
 
 demo: .venv/installed
 	$(BIN)/spherize demo
@@ -26,12 +26,23 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: .venv/installed-bench
+	$(BIN)/python benchmarks/layers.py
+	$(BIN)/python benchmarks/networks.py --chart docs/pictures/speed.png
+	$(BIN)/python benchmarks/networks.py --methods tangent wrap --cases 2 3
+	$(BIN)/python benchmarks/networks.py --bf16 --cases 2 3
 	$(BIN)/python benchmarks/swhdc_step.py
 	$(BIN)/python benchmarks/healpix_step.py
 	$(BIN)/python benchmarks/onnx_runtime.py
 	$(BIN)/python benchmarks/resampling.py
 	$(BIN)/python benchmarks/projection.py $(MESHES)
 	$(BIN)/python benchmarks/folder.py $(MESHES)
+	$(BIN)/python benchmarks/commands.py $(MESHES)
+
+gpu: .venv/installed-bench
+	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "this needs a CUDA GPU"'
+	$(BIN)/pytest -q -k cuda
+	$(BIN)/python benchmarks/layers.py --device cuda
+	$(BIN)/python benchmarks/networks.py --device cuda --bf16
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

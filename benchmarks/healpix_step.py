@@ -1,11 +1,10 @@
 """A VGG-11 training step on HEALPix, beside the planar network on as many pixels and the paper's gather."""
 
 import copy
-from itertools import accumulate
 
 import torch
+from networks import peak_bytes
 from steps import compare, parser, step
-from torch.profiler import ProfilerActivity, profile
 
 import spherize as sz
 
@@ -39,10 +38,7 @@ def peak_activation_bytes(model, x):
     model, optimiser = model.cpu(), torch.optim.SGD(model.parameters(), lr=0)
     step(model, optimiser, x, bf16=False)
     optimiser.zero_grad(set_to_none=False)  # gradients are then added in place
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
-        model(x).sum().backward()
-    events = [event for event in trace.profiler.kineto_results.events() if event.name() == "[memory]"]
-    return max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
+    return peak_bytes(lambda: model(x).sum().backward(), "cpu")
 
 
 def main():

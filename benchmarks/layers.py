@@ -29,21 +29,50 @@ def against_peers(args):
     from torch_harmonics import DiscreteContinuousConvS2
 
     ratios = []
-    for channels, height in ((64, 64), (128, 32), (256, 16), (512, 8), (random.randint(64, 200), random.randint(16, 48))):
-        conv = nn.Conv2d(channels, channels, 3, padding=1).to(args.device, memory_format=torch.channels_last)
+    for channels, height in (
+        (64, 64),
+        (128, 32),
+        (256, 16),
+        (512, 8),
+        (random.randint(64, 200), random.randint(16, 48)),
+    ):
+        conv = nn.Conv2d(channels, channels, 3, padding=1).to(
+            args.device, memory_format=torch.channels_last
+        )
         x = inputs(sz.Equirect(height), 8, channels)[0].to(args.device)
-        offsets = 0.5 * torch.randn(1, 18, *x.shape[2:], device=args.device).expand(8, -1, -1, -1).contiguous()
+        offsets = (
+            0.5 * torch.randn(1, 18, *x.shape[2:], device=args.device).expand(8, -1, -1, -1).contiguous()
+        )
         layers = {
             "ours": (sz.convert(conv), x),
             "planar": (conv, x),
-            "paper": (partial(sz.nn.reference.swhd_conv2d, weight=conv.weight, bias=conv.bias, padding=1), x),
-            "DISCO": (DiscreteContinuousConvS2(channels, channels, x.shape[2:], x.shape[2:], (3, 3)).to(args.device), x.contiguous()),
-            "deform_conv2d": (partial(deform_conv2d, offset=offsets, weight=conv.weight.contiguous(), padding=1), x.contiguous()),
+            "paper": (
+                partial(sz.nn.reference.swhd_conv2d, weight=conv.weight, bias=conv.bias, padding=1),
+                x,
+            ),
+            "DISCO": (
+                DiscreteContinuousConvS2(channels, channels, x.shape[2:], x.shape[2:], (3, 3)).to(
+                    args.device
+                ),
+                x.contiguous(),
+            ),
+            "deform_conv2d": (
+                partial(deform_conv2d, offset=offsets, weight=conv.weight.contiguous(), padding=1),
+                x.contiguous(),
+            ),
         }
-        t = interleaved({name: partial(step, *pair, False, args.bf16) for name, pair in layers.items()}, args.rounds, args.seconds)
+        t = interleaved(
+            {name: partial(step, *pair, False, args.bf16) for name, pair in layers.items()},
+            args.rounds,
+            args.seconds,
+        )
         ratios.append({name: t[name] / t["ours"] for name in list(t)[1:]})
-        print(f"3×3, {channels} channels, {height} rows: {t['ours'] * 1e3:.1f} ms; {_line(ratios[-1])}", flush=True)
-    print(f"geometric mean: {_line({name: geometric_mean(row[name] for row in ratios) for name in ratios[0]})}")
+        print(
+            f"3×3, {channels} channels, {height} rows: {t['ours'] * 1e3:.1f} ms; {_line(ratios[-1])}",
+            flush=True,
+        )
+    means = {name: geometric_mean(row[name] for row in ratios) for name in ratios[0]}
+    print(f"geometric mean: {_line(means)}")
 
 
 def _line(speedups):
@@ -63,7 +92,10 @@ def against_planar(args):
             for x in (maps, images):
                 x.requires_grad_(channels > 3)
             for trains in (False, True):
-                runs = {"ours": partial(step, ours, maps, trains, args.bf16), "planar": partial(step, layer, images, trains, args.bf16)}
+                runs = {
+                    "ours": partial(step, ours, maps, trains, args.bf16),
+                    "planar": partial(step, layer, images, trains, args.bf16),
+                }
                 t = interleaved(runs, args.rounds, args.seconds)
                 cells.append(f"{method} " * (not trains) + f"{t['ours'] / t['planar']:.2f}" + "," * trains)
         print(f"{name}, over planar, forward and with backward: {' '.join(cells).rstrip(',')}", flush=True)
@@ -78,11 +110,22 @@ def gpu_kernel(args):
     from spherize.stencil.triton_kernel import by_triton
 
     window = Window.of(3, 1, 1, 1)
-    for name, stencil in (("blend", _blend(Taps(64, 128, window, 4, 128))), ("halo", halo(sz.Healpix(5), *window[:2]))):
+    for name, stencil in (
+        ("blend", _blend(Taps(64, 128, window, 4, 128))),
+        ("halo", halo(sz.Healpix(5), *window[:2])),
+    ):
         for side, each in (("forward", stencil), ("backward", stencil.transposed)):
-            rows = torch.randn(32, each.source.rows, 64, device="cuda", dtype=torch.bfloat16 if args.bf16 else None)
-            t = interleaved({f: partial(step, partial(f, each.arrays), rows, False, False) for f in (by_triton, by_embedding_bag)}, 50)
-            print(f"{name}, {side}: Triton is {t[by_embedding_bag] / t[by_triton]:.2f}× as fast as embedding_bag")
+            rows = torch.randn(
+                32, each.source.rows, 64, device="cuda", dtype=torch.bfloat16 if args.bf16 else None
+            )
+            t = interleaved(
+                {
+                    f: partial(step, partial(f, each.arrays), rows, False, False)
+                    for f in (by_triton, by_embedding_bag)
+                },
+                50,
+            )
+            print(f"{name}, {side}: Triton is {t[by_embedding_bag] / t[by_triton]:.2f}× as fast")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import statistics
 from functools import cache
 
 import numpy as np
+import open3d
 import trimesh
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
@@ -35,6 +36,17 @@ def embree_depth(vertices, faces):
     return 2 - np.minimum(scene_of(vertices, faces).run(*inward_rays(EQUIRECT, 2), query="DISTANCE"), 2)
 
 
+def open3d_depth(vertices, faces):
+    scene = open3d.t.geometry.RaycastingScene(nthreads=1)
+    scene.add_triangles(open3d.core.Tensor(vertices), open3d.core.Tensor(faces.view(np.uint32)))
+    return 2 - np.minimum(scene.cast_rays(open3d_rays(), nthreads=1)["t_hit"].numpy(), 2)
+
+
+@cache
+def open3d_rays():
+    return open3d.core.Tensor(np.hstack(inward_rays(EQUIRECT, 2)))
+
+
 def embree_rays(vertices, faces):
     (origins, directions), channels = inward_rays(HEALPIX, 1), []
     for surface in (faces, ConvexHull(vertices).simplices):
@@ -54,6 +66,7 @@ def compare(path):
     contenders = {
         "depth": lambda: sz.project(mesh, EQUIRECT, "depth").numpy().ravel(),
         "Embree depth": lambda: embree_depth(*singles),
+        "Open3D depth": lambda: open3d_depth(*singles),
         "rays": lambda: sz.project(mesh, HEALPIX, "rays").numpy(),
         "Embree rays": lambda: embree_rays(shrunk, singles[1]),
         "read_mesh": lambda: sz.read_mesh(path),
@@ -81,7 +94,12 @@ def main():
         ]
     mean = {name: statistics.fmean(result[name] for result in results) for name in results[0]}
     print(f"Mean of {len(results)} meshes, one core")
-    for ours, peer in (("depth", "Embree depth"), ("rays", "Embree rays"), ("read_mesh", "trimesh")):
+    for ours, peer in (
+        ("depth", "Embree depth"),
+        ("depth", "Open3D depth"),
+        ("rays", "Embree rays"),
+        ("read_mesh", "trimesh"),
+    ):
         times = f"{ours} {mean[ours] * 1e3:.2f} ms, {peer} {mean[peer] * 1e3:.1f} ms"
         print(f"  {times}: {mean[peer] / mean[ours]:.1f}× faster")
     for name in (name for name in mean if "within" in name):

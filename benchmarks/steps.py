@@ -1,18 +1,17 @@
 """Timing the training steps of a converted network, the planar one and the paper's form, side by side."""
 
-import argparse
 from functools import partial
 
+import timing
 import torch
 import torch.nn.functional as F
-from timing import interleaved
+
+from spherize.training.hardware import has_fast_bf16
 
 
 def parser(description):
-    options = argparse.ArgumentParser(description=description)
+    options = timing.parser(description)
     options.add_argument("--batch", type=int, default=8)
-    options.add_argument("--rounds", type=int, default=9)
-    options.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     return options
 
 
@@ -27,13 +26,13 @@ def step(model, optimiser, x, bf16):
 
 def compare(title, contenders, args):
     """Time the (model, input) pairs named planar, spherize and paper, each with channels-last weights."""
-    for bf16 in (False, True):
+    for bf16 in (False, True) if has_fast_bf16(torch.device(args.device)) else (False,):
         steps = {}
         for name, (model, x) in contenders.items():
             model.to(args.device, memory_format=torch.channels_last)
             optimiser = torch.optim.SGD(model.parameters(), lr=1e-6)
             steps[name] = partial(step, model, optimiser, x.to(args.device), bf16)
-        t = interleaved(steps, args.rounds)
+        t = timing.interleaved(steps, args.rounds)
         print(f"{title}, batch {args.batch}, {'bf16' if bf16 else 'float32'}")
         print("  " + ", ".join(f"{name} {seconds * 1e3:.0f} ms" for name, seconds in t.items()))
         print(

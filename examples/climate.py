@@ -46,7 +46,9 @@ print(f"accuracy on held-out land: {(guess == truth)[is_held_out & (truth >= 0)]
 
 panels, flat = Figure(figsize=(12, 2.3), layout="constrained").subplots(1, 3), sz.Equirect(256)
 panels[0].imshow(sz.resample(colours, grid, flat).permute(1, 2, 0).clamp(0, 1))
-for axes, name, labels in zip(panels[1:], ("climate groups", "learned from colour"), (truth, guess), strict=True):
+for axes, name, labels in zip(
+    panels[1:], ("climate groups", "learned from colour"), (truth, guess), strict=True
+):
     axes.imshow(np.ma.masked_less(sz.resample(labels, grid, flat).numpy(), 0), "Set1", vmin=0, vmax=8)
     axes.set_title(name)
 for axes in panels:

@@ -1,6 +1,6 @@
 """Make a pretrained network spherical, and see that the seam of a panorama is gone.
 
-    python examples/convert.py PANORAMA --out convert.png
+python examples/convert.py PANORAMA --out convert.png
 """
 
 import argparse

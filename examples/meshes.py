@@ -1,6 +1,6 @@
 """Train on a folder of meshes, and draw some of them with their predicted classes.
 
-    python examples/meshes.py DATA RUN --out meshes.png
+python examples/meshes.py DATA RUN --out meshes.png
 """
 
 import argparse
@@ -18,7 +18,9 @@ parser.add_argument("run", help="trained first, if it is not there")
 parser.add_argument("--out", default="meshes.png")
 args = parser.parse_args()
 
-subprocess.run([sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True)
+subprocess.run(
+    [sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True
+)
 model = sz.load(args.run)
 paths = [min(args.data.glob(f"{name}/test/*.off")) for name in model.classes[:5]]
 

@@ -1,6 +1,6 @@
 """Train on panoramas with masks, and draw one beside its true and its predicted mask.
 
-    python examples/panoramas.py DATA RUN --out panoramas.png
+python examples/panoramas.py DATA RUN --out panoramas.png
 """
 
 import argparse
@@ -18,7 +18,9 @@ parser.add_argument("run", help="trained first, if it is not there")
 parser.add_argument("--out", default="panoramas.png")
 args = parser.parse_args()
 
-subprocess.run([sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True)
+subprocess.run(
+    [sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True
+)
 photo = min(args.data.glob("test/images/*"))
 truth = sz.read_map(args.data / "test" / "masks" / f"{photo.stem}.png", kind="labels").values[0]
 (prediction,) = sz.load(args.run).predict(photo)

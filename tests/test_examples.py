@@ -21,7 +21,10 @@ def test_an_example_draws_its_picture(script, rooms, furniture, trained_run, tra
         "convert": lambda: [photo, "--untrained"],
         "latitude": lambda: [photo, "--untrained", "--height", 96],
         "meshes": lambda: [furniture, trained_run],
-        "panoramas": lambda: [rooms, train(rooms, "--recipe", "rooms-demo", "--grid", "equirect:16", "--epochs", 1)],
+        "panoramas": lambda: [
+            rooms,
+            train(rooms, "--recipe", "rooms-demo", "--grid", "equirect:16", "--epochs", 1),
+        ],
     }[script]()
     monkeypatch.setattr(sys, "argv", [script, *map(str, arguments), "--out", str(tmp_path / "out.png")])
     runpy.run_path(str(EXAMPLES / f"{script}.py"), run_name="__main__")

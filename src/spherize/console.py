@@ -82,7 +82,7 @@ def on_all_cores(
 
 
 def ahead(
-    work: Callable[[Item], Result], items: Sequence[Item], threads: int = 1, distance: int = 2
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int, distance: int
 ) -> Iterator[Result]:
     """Each item's result in order, made on other threads at most `distance` before it is asked for."""
     pool = ThreadPoolExecutor(threads)

@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of one reader: anything but a result or an `InputError` is a fault.
 
-    python tests/fuzz/fuzz_readers.py FORMAT [libFuzzer's options]
+python tests/fuzz/fuzz_readers.py FORMAT [libFuzzer's options]
 """
 
 import os
@@ -17,20 +17,35 @@ import numpy as np
 from PIL import Image
 
 import spherize as sz
-from spherize.io import classes, coverage, fits, gltf, idx, images, npy, obj, off, panoramas, ply, stl, targets
+from spherize.io import (
+    classes,
+    coverage,
+    fits,
+    gltf,
+    idx,
+    images,
+    npy,
+    obj,
+    off,
+    panoramas,
+    ply,
+    stl,
+    targets,
+)
 
 sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in (".", "io")]
 from test_mesh_files import ORDINARY
 
 GRID = sz.Healpix(1)
-XMP = b'GPano:FullPanoWidthPixels="64" GPano:CroppedAreaImageWidthPixels="16" GPano:CroppedAreaImageHeightPixels="8"'
+XMP = b':FullPanoWidthPixels="64" :CroppedAreaImageWidthPixels="16" :CroppedAreaImageHeightPixels="8"'
 READERS = {
     "txt": classes.read_classes,
     "csv": targets.read_targets,
     "idx": lambda path: idx.read_idx(path, 3),
     **dict.fromkeys(("fits", "npy", "png", "jpg", "tiff"), sz.read_map),
     **dict.fromkeys(
-        ("off", "obj", "stl", "ply", "glb"), lambda path: sz.project(sz.read_mesh(path), GRID, "depth,rays,shading")
+        ("off", "obj", "stl", "ply", "glb"),
+        lambda path: sz.project(sz.read_mesh(path), GRID, "depth,rays,shading"),
     ),
 }
 
@@ -75,7 +90,10 @@ def main():
 
     for seed in seeds.iterdir():  # compiling must not count against the time limit of one input
         read(seed.read_bytes())
-    atheris.Setup([sys.argv[0], str(seeds), "-max_total_time=600", "-timeout=120", "-rss_limit_mb=4096", *options], read)
+    atheris.Setup(
+        [sys.argv[0], str(seeds), "-max_total_time=600", "-timeout=120", "-rss_limit_mb=4096", *options],
+        read,
+    )
     atheris.Fuzz()
 
 

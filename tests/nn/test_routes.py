@@ -18,7 +18,9 @@ def definition(method, conv):
 
     def on_healpix(x, weight, bias):
         level = sz.Healpix.of_length(x.shape[2]).level - (conv.stride[0] - 1)
-        return references.on_faces(lambda y: F.conv2d(y, weight, bias, conv.stride, 0, *options[2:]), x, conv.padding, level)
+        return references.on_faces(
+            lambda y: F.conv2d(y, weight, bias, conv.stride, 0, *options[2:]), x, conv.padding, level
+        )
 
     return {
         "swhdc": lambda *tensors: references.swhdc(*tensors, *options, 4),
@@ -70,7 +72,9 @@ def test_gradients_of_gradients_and_empty_batches(method, groups):
     layer, tensors = layer_and_tensors(method, conv, 2, random.Random(0).choice)
 
     def penalty(function):
-        return lambda x, *weights: torch.autograd.grad(function(x, *weights).square().sum(), x, create_graph=True)[0]
+        return lambda x, *weights: torch.autograd.grad(
+            function(x, *weights).square().sum(), x, create_graph=True
+        )[0]
 
     assert_same_function(penalty(layer), penalty(definition(method, conv)), *tensors, tolerance=1e-4)
     empty = layer(tensors[0][:0].requires_grad_(), *tensors[1:])

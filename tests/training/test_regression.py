@@ -23,7 +23,9 @@ def table(folder, content):
         (folder / name).touch()
     (folder / "targets.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     dataset = open_dataset(folder)
-    return dataset.columns, {split: [(i.path.name, i.target) for i in items] for split, items in dataset.items.items()}
+    return dataset.columns, {
+        split: [(i.path.name, i.target) for i in items] for split, items in dataset.items.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -31,6 +33,7 @@ def table(folder, content):
     [
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n") + ",,,\r\n",
+        "Parts; spring 2024\n\n" + CLEAN,
         CLEAN.replace(",", "\t").encode("utf-16"),
         "sep=;\nFile;mass;tilt é;Split\na.off;1,5;-2E+03;Train\nsub\\b c.off;1234,5;0;TEST\n",
         ',file, mass, tilt é,split\n0,./a.off,"1,5",−2000,\n\n1,"b c",  "1234,5",0,test',
@@ -69,20 +72,30 @@ def test_numbers_come_in_their_own_units_and_follow_a_meshs_size(tmp_path, train
     test = json.loads((run / "metrics.json").read_text())["test"]
     assert test["targets"]["height"]["rmse"] < 0.5e-9 * sizes[:, 2].std()
     assert test["targets"]["far"]["rmse"] < sizes[:, 0].std()
-    lines = spherize("predict", *(tmp_path / f"{n}.off" for n in range(10)), "--model", run, "--json")[1].splitlines()
-    errors = np.array([list(json.loads(line)["values"].values()) for line in lines]) - (sizes[:10, [2, 0]] * [1e-9, 1] + [0, 1e9])
-    assert (test["rmse"], test["mae"]) == pytest.approx((np.sqrt(np.mean(errors**2)), np.abs(errors).mean()), rel=1e-3)
+    lines = spherize("predict", *(tmp_path / f"{n}.off" for n in range(10)), "--model", run, "--json")[
+        1
+    ].splitlines()
+    errors = np.array([list(json.loads(line)["values"].values()) for line in lines]) - (
+        sizes[:10, [2, 0]] * [1e-9, 1] + [0, 1e9]
+    )
+    assert (test["rmse"], test["mae"]) == pytest.approx(
+        (np.sqrt(np.mean(errors**2)), np.abs(errors).mean()), rel=1e-3
+    )
     assert spherize("export", run, "--out", tmp_path / "a.onnx")[0] == 0
     assert "Prediction against truth" in (run / "report.html").read_text()
 
 
 def test_errors_are_weighted_by_area_and_leave_out_missing_pixels():
-    model = build_model(Recipe(task="map regression", model="stm_unet", grid="equirect:8", channels="rgb"), ["a"], False)
+    model = build_model(
+        Recipe(task="map regression", model="stm_unet", grid="equirect:8", channels="rgb"), ["a"], False
+    )
     outputs, truths = torch.randn(3, 1, 8, 16, requires_grad=True), torch.randn(3, 1, 8, 16)
     truths[0, :, :3] = torch.nan
     weights = model.grid.areas() * truths.isfinite()
     square = float((weights * (outputs.detach() - truths).square()).nansum() / weights.sum())
-    assert model.summary(model.records(outputs.detach(), truths).numpy())["rmse"] == pytest.approx(square**0.5, rel=1e-5)
+    assert model.summary(model.records(outputs.detach(), truths).numpy())["rmse"] == pytest.approx(
+        square**0.5, rel=1e-5
+    )
     (loss := model.loss(outputs, truths)).backward()
     assert loss.item() == pytest.approx(square, rel=1e-5)
     assert outputs.grad.isfinite().all()
@@ -93,20 +106,31 @@ def test_depth_is_written_at_the_photos_size(rooms, tmp_path, train, spherize):
     for split in ("train", "test"):
         (data / split / "depth").rename(data / split / "targets")
     run = train(data, "--recipe", "rooms-demo", "--grid", "equirect:16", "--epochs", 6)
-    assert spherize("predict", data / "test" / "images" / "room_000.jpg", "--model", run, "--out", tmp_path)[0] == 0
-    guess, truth = (np.asarray(Image.open(path)) for path in (tmp_path / "room_000.tiff", data / "test/targets/room_000.png"))
+    assert (
+        spherize("predict", data / "test" / "images" / "room_000.jpg", "--model", run, "--out", tmp_path)[0]
+        == 0
+    )
+    guess, truth = (
+        np.asarray(Image.open(path))
+        for path in (tmp_path / "room_000.tiff", data / "test/targets/room_000.png")
+    )
     assert np.corrcoef(guess.ravel(), truth.ravel())[0, 1] > 0.5
     assert guess.mean() == pytest.approx(truth.mean(), rel=0.3)
 
 
 @pytest.mark.parametrize("suffix", ["fits", "npy"])
 def test_one_field_from_others(tmp_path, train, spherize, suffix):
-    grid, random = sz.Healpix(3) if suffix == "fits" else sz.Equirect(17, poles=True), np.random.default_rng(0)
+    grid, random = (
+        sz.Healpix(3) if suffix == "fits" else sz.Equirect(17, poles=True),
+        np.random.default_rng(0),
+    )
     for number in range(24):
         fields = np.moveaxis(grid.unit_vectors() @ random.normal(size=(3, 5)), -1, 0)
         for side, values in (("images", fields), ("targets", 280 + fields[0] - fields[4])):
             (path := tmp_path / side / f"{number}.{suffix}").parent.mkdir(exist_ok=True)
-            healpy.write_map(path, healpy.reorder(values, n2r=True)) if suffix == "fits" else np.save(path, values)
+            healpy.write_map(path, healpy.reorder(values, n2r=True)) if suffix == "fits" else np.save(
+                path, values
+            )
     run, source = train(tmp_path, "--epochs", 15), tmp_path / "images" / f"23.{suffix}"
     assert spherize("predict", source, "--model", run, "--out", tmp_path / "out")[0] == 0
     result = tmp_path / "out" / source.name

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -29,9 +30,11 @@ def metrics_of(run):
 
 
 def assert_same_run(first, second):
-    torch.testing.assert_close(*(load_file(run / "model.safetensors") for run in (first, second)), rtol=0, atol=0)
+    torch.testing.assert_close(
+        *(load_file(run / "model.safetensors") for run in (first, second)), rtol=0, atol=0
+    )
     assert metrics_of(first)["test"] == metrics_of(second)["test"]
-    assert sorted(os.listdir(first)) == sorted(os.listdir(second))
+    assert {path.name for path in first.iterdir()} == {path.name for path in second.iterdir()}
 
 
 def interrupt_at(monkeypatch, calls):
@@ -46,13 +49,20 @@ def interrupt_at(monkeypatch, calls):
     monkeypatch.setattr(Loop, "_epoch", interrupted)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name)
+@pytest.mark.parametrize(
+    "stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name
+)
 def test_a_signal_costs_one_epoch(furniture, uninterrupted, tmp_path, spherize, stop):
     arguments = ["train", furniture, "--out", tmp_path, *TINY]
-    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
+    obey = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits deafness to it
+    with subprocess.Popen(
+        [*COMMAND, *arguments], preexec_fn=obey, stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stderr if line.startswith("epoch 2"))
-        assert "in use" in spherize(*arguments, "--resume")[2] or process.poll() is not None
+        process.send_signal(signal.SIGSTOP)
+        assert "in use" in spherize(*arguments, "--resume")[2]
         process.send_signal(stop)
+        process.send_signal(signal.SIGCONT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode != 0
     assert "--resume" in spherize(*arguments)[2]
@@ -61,14 +71,16 @@ def test_a_signal_costs_one_epoch(furniture, uninterrupted, tmp_path, spherize, 
     assert_same_run(tmp_path, uninterrupted)
 
 
-def test_resuming_refuses_other_data_or_another_recipe(furniture, uninterrupted, tmp_path, spherize, monkeypatch):
+def test_resuming_refuses_other_data_or_another_recipe(
+    furniture, uninterrupted, tmp_path, spherize, monkeypatch
+):
     data, run = shutil.copytree(furniture, tmp_path / "moved"), tmp_path / "run"
     interrupt_at(monkeypatch, 3)
     assert spherize("train", furniture, "--out", run, *TINY, "--resume")[0] != 0
     assert "seed was 0" in spherize("train", data, "--out", run, *TINY, "--seed", 1, "--resume")[2]
     extra = shutil.copy(next(data.glob("mug/test/*")), data / "mug" / "train" / "extra.off")
     assert "other data" in spherize("train", data, "--out", run, *TINY, "--resume")[2]
-    os.remove(extra)  # noqa: PTH107
+    extra.unlink()
     for _ in range(2):  # with the run's own recipe, and then when it is finished
         assert spherize("train", data, "--out", run, "--resume")[0] == 0
         assert_same_run(run, uninterrupted)
@@ -80,7 +92,9 @@ def test_a_joined_model_resumes_in_any_part(furniture, train, tmp_path, spherize
     options += ["--set", "model_options={width=2, hidden=8}"]
     expected = train(furniture, *options)
     interrupt_at(monkeypatch, calls)
-    assert [spherize("train", furniture, "--out", tmp_path, *options, "--resume")[0] == 0 for _ in range(2)] == [False, True]
+    assert [
+        spherize("train", furniture, "--out", tmp_path, *options, "--resume")[0] == 0 for _ in range(2)
+    ] == [False, True]
     assert_same_run(tmp_path, expected)
 
 
@@ -132,10 +146,12 @@ def test_a_zip_is_its_folder(furniture, uninterrupted, train, tmp_path):
         for name in ("__MACOSX/Net/._chair", "Net/README.txt", "../../outside.txt"):
             archive.writestr(name, "junk")
     assert_same_run(train(tmp_path / "Net.zip", *TINY), uninterrupted)
-    assert not list(tmp_path.parent.rglob("outside.txt")) or all("zip-" in str(p) for p in tmp_path.parent.rglob("outside.txt"))
+    assert [path.parent.name for path in tmp_path.parent.rglob("outside.txt")] == ["Net"]
 
 
-def test_runs_share_a_cache_that_a_command_clears(furniture, uninterrupted, tmp_path, spherize, monkeypatch):
+def test_runs_share_a_cache_that_a_command_clears(
+    furniture, uninterrupted, tmp_path, spherize, monkeypatch
+):
     monkeypatch.setenv("SPHERIZE_CACHE", str(tmp_path))
     (tmp_path / "maps").mkdir()
     (tmp_path / "maps" / "mine.txt").touch()
@@ -151,13 +167,27 @@ def test_runs_share_a_cache_that_a_command_clears(furniture, uninterrupted, tmp_
 def test_two_ranks_train_and_count_each_item_once(furniture, tmp_path, launcher):
     data, run = shutil.copytree(furniture, tmp_path / "data"), tmp_path / "run"
     next(data.glob("mug/test/*")).unlink()
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    start, end = ([*torchrun, "-m", "spherize"], []) if launcher == "torchrun" else (COMMAND, ["--devices", "2"])
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    start, end = (
+        ([*torchrun, "-m", "spherize"], []) if launcher == "torchrun" else (COMMAND, ["--devices", "2"])
+    )
 
     def output(*command):
-        return subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}, timeout=300)
+        return subprocess.check_output(
+            command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}, timeout=300
+        )
 
-    assert output(*start, "train", data, "--out", run, *TINY, "--set", "batch_size=6", *end).count("report:") == 1
+    assert (
+        output(*start, "train", data, "--out", run, *TINY, "--set", "batch_size=6", *end).count("report:")
+        == 1
+    )
     alone = json.loads(output(*COMMAND, "evaluate", run, data, "--json"))
     assert alone == {"split": "test"} | metrics_of(run)["test"]
     assert alone["count"] == 27

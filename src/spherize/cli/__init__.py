@@ -4,6 +4,7 @@ import gc
 import signal
 import sys
 import warnings
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 import typer
@@ -62,7 +63,9 @@ def _stop(number: int, frame: Any) -> None:
 
 def command() -> None:
     """The program's entry. Collecting cycles among what imports create is a third of a short run."""
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(100_000)
+    if isinstance(sys.stdout, TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main()
     finally:

@@ -1,20 +1,25 @@
 """Samples in batches. Every random choice follows from the seed, the epoch and the batch's number."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.console import ahead
+from spherize.console import ahead, core_count
 from spherize.data.augmentation import Augmentation, Rotations, rotations
 from spherize.data.samples import Samples
 from spherize.data.symmetry import spin_steps
 from spherize.grids.grid import Floats, Integers
 
 Batch = tuple[NDArray[Any], NDArray[Any]]
-_MIN_BATCHES = 8
+_MIN_BATCHES, _MAX_THREADS = 8, 8
+
+
+def _loaded(batch: Callable[[int], Batch], numbers: range) -> Iterator[Batch]:
+    threads = min(core_count(), _MAX_THREADS)
+    return ahead(batch, numbers, threads, 2 * threads)
 
 
 @dataclass
@@ -34,7 +39,7 @@ class FixedBatches:
 
     def some(self, numbers: range) -> Iterator[Batch]:
         everything = np.arange(len(self.samples))
-        return ahead(lambda number: self.batch(everything[number * self.size :][: self.size]), numbers)
+        return _loaded(lambda number: self.batch(everything[number * self.size :][: self.size]), numbers)
 
     def poses(self, indices: Integers) -> Floats:
         if self.rotations == "none":
@@ -82,7 +87,7 @@ class TrainingBatches:
             self.augmentation.degrade(maps, random)
             return maps, samples.truths(indices, poses)
 
-        return ahead(batch, range(len(self)))
+        return _loaded(batch, range(len(self)))
 
     def _order(self, random: np.random.Generator) -> Integers:
         """Each sample as often as its class's size to the power −`balance` asks, give or take one."""

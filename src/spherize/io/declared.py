@@ -5,7 +5,6 @@ import re
 from spherize.errors import InputError
 from spherize.meshes.mesh import MAX_FACES
 
-
 # The most that the wordiest format, text STL, takes for the most faces.
 MAX_BYTES = 320 * MAX_FACES
 HEADER_BYTES = 2**16

@@ -14,6 +14,16 @@ from spherize.grids.healpix import MAX_LEVEL
 from spherize.io.maps import SOFTWARE, Map, as_floats
 
 UNSEEN = -1.6375e30
+_DAMAGE: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    TypeError,
+    LookupError,
+    MemoryError,
+    zlib.error,
+)
+_DAMAGE += (AttributeError, AssertionError, ArithmeticError)  # astropy raises these on a broken header
 _KEPT_CARDS = ("COORDSYS", "POLCCONV")
 
 
@@ -31,16 +41,7 @@ def read_fits(path: Path) -> Map:
                 return _read_table(table)
         except InputError:
             raise
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            TypeError,
-            LookupError,
-            MemoryError,
-            zlib.error,
-            fits.VerifyError,
-        ) as error:
+        except (*_DAMAGE, fits.VerifyError) as error:
             cause = str(error).partition("\n")[0].partition(", this file")[0]
             raise InputError(f"is not a whole FITS file ({cause}); copy it again") from error
 

@@ -59,7 +59,7 @@ def external_buffers(data: bytes, path: Path) -> dict[str, bytes]:
             if uri.startswith("data:"):
                 continue
             name = Path(unquote(uri))
-            # Where the file is itself a link, as in a store of large files, its buffers' links lead there too.
+            # A file that is itself a link into a store of large files has its buffers there too.
             homes, target = (path.parent.resolve(), path.resolve().parent), (path.parent / name).resolve()
             if ":" in uri or ".." in name.parts or not any(map(target.is_relative_to, homes)):
                 raise InputError(f"refers to {uri!r}, outside its folder; export it as one .glb file")

@@ -3,6 +3,7 @@
 import csv
 import re
 from io import StringIO
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from spherize.io.text import read_text
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_MAX_PROBLEMS = 20
+_MAX_PROBLEMS, _HEADING_WITHIN = 20, 2**16
 
 
 class Row(NamedTuple):
@@ -25,7 +26,8 @@ def read_targets(path: Path) -> tuple[list[str], list[Row]]:
     """The names of the columns of numbers, and the rows."""
     with naming(path):
         text = re.sub(r"\Asep=.\r?\n", "", read_text(path))
-        delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+        heading = re.search(r"(?im)^(.*[,;\t])?\W?file\W?([,;\t].*)?$", text[:_HEADING_WITHIN])
+        delimiter = max(",;\t", key=(heading[0] if heading else "").count)
         try:
             cells = csv.reader(
                 StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=delimiter != "\t"
@@ -34,13 +36,14 @@ def read_targets(path: Path) -> tuple[list[str], list[Row]]:
         except csv.Error as error:
             raise InputError(f"is not a table ({error}); save it as CSV") from error
         table = [(number, row) for number, row in table if any(row)]
+        table = list(dropwhile(lambda row: "file" not in map(str.lower, row[1]), table))  # titles above it
         header = table[0][1] if table else []
         keys = [name.lower() for name in header]
         # A column without a name is a spreadsheet's spare one, or a data frame's index.
         columns = [place for place, key in enumerate(keys) if key not in ("file", "split", "")]
         if "file" not in keys or not columns or len(table) < 2:
             raise InputError(
-                "needs a first row that names a `file` column and columns of numbers, and rows below it"
+                "needs a row that names a `file` column and columns of numbers, and rows below it"
             )
         if repeated := [name for place, name in enumerate(header) if name and keys[place] in keys[:place]]:
             raise InputError(f"has two columns named {repeated[0]!r}")

@@ -14,7 +14,6 @@ from torch.utils._pytree import tree_leaves
 
 from spherize.errors import NoSphericalForm
 from spherize.grids.healpix import FACES
-from spherize.nn import dense
 from spherize.nn.calls import map_tensors
 from spherize.nn.face_layout import (
     faces_grid,

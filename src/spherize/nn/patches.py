@@ -1,18 +1,16 @@
 """Convolution from a stencil that gathers each output pixel's taps, kernel row after kernel row."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from spherize.nn.routes import Route, autocast
 from spherize.stencil import Layout, Stencil, is_eager, wide_kernels
-from spherize.stencil.products import Matrix, as_array, is_wide
+from spherize.stencil.products import as_array, is_wide
 
 # Gradients are summed in this many shares, however many threads there are, so that results repeat.
 SHARES = 16
@@ -29,9 +27,11 @@ def has_few_pixels(x: Tensor, weight: Tensor) -> bool:
     return is_dense and is_eager(x) and x.shape[0] * x.shape[2] * x.shape[3] <= weight.shape[0]
 
 
-def convolve_patches(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil) -> Tensor:
-    if is_depthwise(x, weight, groups):
-        return _Depthwise.apply(autocast(x, weight, None)[0], weight, bias, patches)
+def convolve_patches(
+    x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil
+) -> Tensor:
+    if is_depthwise(x, weight, groups) and is_wide((cast := autocast(x, weight, None)[0]).dtype, groups):
+        return _Depthwise.apply(cast, weight, bias, patches)
     if groups > 1:
         return _side_by_side(x, weight, bias, groups, patches)
     if has_few_pixels(x, weight):
@@ -75,7 +75,12 @@ class _Depthwise(torch.autograd.Function):
             return *torch.autograd.grad(y, inputs, gradient, create_graph=True), by_bias, None
         gradient = gradient.contiguous(memory_format=torch.channels_last)
         by_input = _filtered(gradient, weight, patches, True) if needed[0] else None
-        return by_input, _by_filters(x, gradient, patches).view(weight.shape) if needed[1] else None, by_bias, None
+        return (
+            by_input,
+            _by_filters(x, gradient, patches).view(weight.shape) if needed[1] else None,
+            by_bias,
+            None,
+        )
 
 
 def _rows(x: Tensor) -> NDArray[Any]:
@@ -86,7 +91,9 @@ def _filtered(x: Tensor, weight: Tensor, patches: Stencil, transposed: bool) -> 
     size = (patches.source if transposed else patches.target)[:2]
     y = torch.empty(*x.shape[:2], *size, dtype=x.dtype, memory_format=torch.channels_last)
     filters = weight.detach().flatten(1).T.float().contiguous().numpy()
-    wide_kernels.blend_rows(*_by_pixel(patches, transposed), filters, _rows(x), _rows(y), wide_kernels.width_for(len(weight)))
+    wide_kernels.blend_rows(
+        *_by_pixel(patches, transposed), filters, _rows(x), _rows(y), wide_kernels.width_for(len(weight))
+    )
     return y
 
 
@@ -107,6 +114,12 @@ def _by_pixel(patches: Stencil, transposed: bool) -> tuple[Any, NDArray[Any]]:
         if transposed:
             indices, taps = np.divmod(indices, np.uint32(depth))
         else:
-            offsets, taps = offsets[::depth].copy(), np.repeat(np.resize(np.arange(depth, dtype=np.uint16), len(offsets) - 1), np.diff(offsets))
-        patches.derived[transposed] = wide_kernels.table_of(offsets, indices, weights), taps.astype(np.uint16)
+            offsets, taps = (
+                offsets[::depth].copy(),
+                np.repeat(np.resize(np.arange(depth, dtype=np.uint16), len(offsets) - 1), np.diff(offsets)),
+            )
+        patches.derived[transposed] = (
+            wide_kernels.table_of(offsets, indices, weights),
+            taps.astype(np.uint16),
+        )
     return patches.derived[transposed]

@@ -13,8 +13,8 @@ from spherize.stencil import Stencil, is_eager
 
 # A larger intermediate falls out of the CPU's cache, and glibc maps fresh pages for it at every call.
 CPU_BLOCK_BYTES = 8 * 2**20
-# glibc hands memory back once twice its largest freed block, of up to 32 MiB, lies unused. Until it has seen
-# such a block, each layer's intermediates would be faulted in anew.
+# glibc hands memory back once twice its largest freed block, of up to 32 MiB, lies unused. Until it has
+# seen such a block, each layer's intermediates would be faulted in anew.
 torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 Pair = tuple[int, int]
@@ -57,7 +57,9 @@ class Route(NamedTuple):
         products = self.after.source.rows // self.after.source.depth * len(weight) if self.after else 0
         if not x.is_cpu or (sampled < 2 * values and not products):
             return 0
-        room = max(CPU_BLOCK_BYTES // x.element_size(), 6 * weight.numel())  # each call reorders the weights
+        room = max(
+            CPU_BLOCK_BYTES // x.element_size(), 6 * weight.numel()
+        )  # each call reorders the weights
         return (sampled + products) / room
 
     def _in_bands(self, x: Tensor, weight: Tensor, bias: Tensor | None, count: int) -> Tensor:
@@ -65,7 +67,9 @@ class Route(NamedTuple):
         *earlier, sample = self.before
         height, width = (self.after or sample).target[:2]
         channels = weight.shape[0] // (self.after.source.depth if self.after else 1)
-        whole = torch.empty(x.shape[0], channels, height, width, dtype=x.dtype, memory_format=torch.channels_last)
+        whole = torch.empty(
+            x.shape[0], channels, height, width, dtype=x.dtype, memory_format=torch.channels_last
+        )
         for image, out in zip(x.split(1), whole.split(1), strict=False):
             image = Route(tuple(earlier)).sampled(image)
             for before, after, rows in _bands(sample, self.after, count):
@@ -79,7 +83,9 @@ def _blocks(images: int, rooms: float) -> list[slice]:
     return [slice(images * block // count, images * (block + 1) // count) for block in range(count)]
 
 
-def _bands(before: Stencil, after: Stencil | None, count: int) -> list[tuple[Stencil, Stencil | None, slice]]:
+def _bands(
+    before: Stencil, after: Stencil | None, count: int
+) -> list[tuple[Stencil, Stencil | None, slice]]:
     """Both stencils for each band of the result's rows."""
     if (after, count) not in before.derived:
         lines = before.target.height
@@ -101,7 +107,9 @@ def autocast(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Te
     return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
 
 
-def _joined(layer: Callable[[slice], Tensor], blocks: list[slice], last: Stencil | None, count: int) -> Tensor:
+def _joined(
+    layer: Callable[[slice], Tensor], blocks: list[slice], last: Stencil | None, count: int
+) -> Tensor:
     """The blocks' results, through the `last` stencil, as one batch."""
     if len(blocks) == 1:
         return last(layer(blocks[0])) if last else layer(blocks[0])
@@ -130,13 +138,16 @@ class _Convolve(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), route, needed = ctx.saved_tensors, ctx.route, ctx.needs_input_grad[:3]
-        tiles, totals = len(gradient) // max(len(x), 1), []
+        tiles = len(gradient) // max(len(x), 1)
+        totals: list[Any] = []
 
         def layer(part: slice) -> Any:
             outward = gradient[part.start * tiles : part.stop * tiles]
             outward = route.after.transposed(outward) if route.after else outward
             options = [len(weight)], *route[2:5], False, (0, 0), route.groups, needed
-            inward, *own = torch.ops.aten.convolution_backward(outward, route.sampled(x[part]), weight, *options)
+            inward, *own = torch.ops.aten.convolution_backward(
+                outward, route.sampled(x[part]), weight, *options
+            )
             totals[:] = [a if a is None else a.add_(b) for a, b in zip(totals, own, strict=False)] or own
             for stencil in route.before[:0:-1] if needed[0] else ():
                 inward = stencil.transposed(inward)

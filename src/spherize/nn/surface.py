@@ -15,6 +15,7 @@ from torch import Tensor
 from spherize.errors import InputError
 from spherize.nn import dense
 from spherize.nn.calls import map_tensors
+from spherize.nn.max_pool import max_pool2d
 from spherize.nn.pads import record_pads, recorded_pads
 from spherize.nn.tiled import convolve_tiles
 from spherize.nn.tiles import Tiles
@@ -167,7 +168,7 @@ class Surface(ABC):
             tiles.window.ceil_mode,
         )
         if not return_indices:
-            return tiles.join(F.max_pool2d(images, *options))
+            return tiles.join((max_pool2d if tiles.cut_by else F.max_pool2d)(images, *options))
         values, places = F.max_pool2d(images, *options, return_indices=True)
         pixels = torch.arange(x.shape[2] * x.shape[3], dtype=torch.float64).view(1, 1, *x.shape[2:])
         sources = self.pool_tiles(pixels, window).images.long().to(x.device).repeat(x.shape[0], 1, 1, 1)

@@ -38,7 +38,9 @@ def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Tap
         return convolve_patches(x, weight, bias, groups, _patches(taps))
     # A stencil pays by the row, so the kernel's rows are first stacked into longer ones.
     one_row = taps._replace(height=taps.output_height, window=Window(Axis(1), taps.window.columns))
-    return Route((_stack_rows(taps), _patches(one_row)))(x, weight.permute(0, 3, 2, 1).reshape(outputs, -1, 1, 1), bias)
+    return Route((_stack_rows(taps), _patches(one_row)))(
+        x, weight.permute(0, 3, 2, 1).reshape(outputs, -1, 1, 1), bias
+    )
 
 
 def _multiply_then_blend(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
@@ -49,7 +51,9 @@ def _multiply_then_blend(x: Tensor, weight: Tensor, bias: Tensor | None, groups:
         bias = F.pad(bias, (sets // 2 * len(bias),) * 2)
     # With groups, each kernel column needs groups of its own for its outputs to lie together.
     copies, groups = ((_copies(taps),), groups * sets) if groups > 1 else ((), 1)
-    return Route(copies, _blend(taps), (rows.stride, 1), (rows.before, 0), (rows.dilation, 1), groups)(x, stacked, bias)
+    return Route(copies, _blend(taps), (rows.stride, 1), (rows.before, 0), (rows.dilation, 1), groups)(
+        x, stacked, bias
+    )
 
 
 @planned

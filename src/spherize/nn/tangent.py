@@ -27,7 +27,9 @@ class Tangent(Cylinder):
     ) -> Tensor:
         if not _is_centred(window.kernel):
             return super().convolve(x, weight, bias, window, groups)
-        return convolve_patches(x, weight, bias, groups, _patches(size_of(x), window, output_size(x, window)))
+        return convolve_patches(
+            x, weight, bias, groups, _patches(size_of(x), window, output_size(x, window))
+        )
 
     def treatment(self, kernel: tuple[int, int] | None) -> str:
         return "tangent" if kernel and _is_centred(kernel) else "wrap"
@@ -56,4 +58,6 @@ def _patches(size: tuple[int, int], window: Window, outputs: tuple[int, int]) ->
 
     columns = (window.columns.centres(outputs[1])[:, None, None, None] + shifts) % width
     pixels = rows.clip(0, height - 1)[..., None] * width + columns
-    return Stencil.from_taps(pixels, weights, Layout(height, width), Layout(*outputs, math.prod(window.kernel)))
+    return Stencil.from_taps(
+        pixels, weights, Layout(height, width), Layout(*outputs, math.prod(window.kernel))
+    )

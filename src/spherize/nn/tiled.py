@@ -24,10 +24,17 @@ def convolve_tiles(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: in
     options = window.stride, tiles.padding, window.dilation, groups
     if cut is None or window.kernel == (1, 1):
         return tiles.join(dense.conv2d(tiles.images, weight, bias, *options))
-    height, width = window.rows.planar_outputs(cut.target.height), window.columns.planar_outputs(cut.target.width)
+    height, width = (
+        window.rows.planar_outputs(cut.target.height),
+        window.columns.planar_outputs(cut.target.width),
+    )
     if winograd.pays(x, weight, window, groups, height):
-        return winograd.convolve(x, weight, bias, _to_products(cut, window), _from_products(cut.target.tiles, height, width))
-    is_short = x.is_cpu and groups == 1 and width * x.element_size() <= SHORT_ROW and not needs_plain_operators()
+        return winograd.convolve(
+            x, weight, bias, _to_products(cut, window), _from_products(cut.target.tiles, height, width)
+        )
+    is_short = (
+        x.is_cpu and groups == 1 and width * x.element_size() <= SHORT_ROW and not needs_plain_operators()
+    )
     if is_short or has_few_pixels(x, weight) or is_depthwise(x, weight, groups):
         return convolve_patches(x, weight, bias, groups, _patches(cut, window))
     return tiles.join(Route((cut,), None, *options)(x, weight, bias))
@@ -43,7 +50,7 @@ def _pixels(cut: Stencil, window: Window) -> Integers:
 @planned
 def _patches(cut: Stencil, window: Window) -> Stencil:
     rows, columns, _ = window
-    windows = sliding_window_view(_pixels(cut, window), (rows.span, columns.span), (1, 2))  # type: ignore[call-overload]
+    windows = sliding_window_view(_pixels(cut, window), (rows.span, columns.span), (1, 2))
     taps = windows[:, :: rows.stride, :: columns.stride, :: rows.dilation, :: columns.dilation]
     tiles, height, width = taps.shape[:3]
     return Stencil.from_taps(taps, 1, cut.source, Layout(tiles * height, width, math.prod(window.kernel)))
@@ -56,5 +63,7 @@ def _to_products(cut: Stencil, window: Window) -> Stencil:
 
 @planned
 def _from_products(tiles: int, height: int, width: int) -> Stencil:
-    columns = np.broadcast_to(np.arange(width)[:, None, None] + np.arange(3)[:, None], (height, width, 3, 1))
+    columns = np.broadcast_to(
+        np.arange(width)[:, None, None] + np.arange(3)[:, None], (height, width, 3, 1)
+    )
     return winograd.from_products(columns, np.ones((height, 1, 1, 1)), width + 2, tiles)

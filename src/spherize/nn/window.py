@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -60,12 +60,24 @@ class Window(NamedTuple):
         cls, kernel: Size, stride: Size | None, padding: Size | str, dilation: Size, ceil_mode: bool = False
     ) -> "Window":
         """From the arguments of `F.conv2d` or `F.max_pool2d`."""
-        kernel, dilation, padding = pair(kernel), pair(dilation), padding if isinstance(padding, str) else pair(padding)
-        return cls._of(kernel, kernel if stride is None or stride in ([], ()) else pair(stride), padding, dilation, ceil_mode)
+        kernel, dilation, padding = (
+            pair(kernel),
+            pair(dilation),
+            padding if isinstance(padding, str) else pair(padding),
+        )
+        return cls._of(
+            kernel,
+            kernel if stride is None or stride in ([], ()) else pair(stride),
+            padding,
+            dilation,
+            ceil_mode,
+        )
 
     @classmethod
     @lru_cache(maxsize=1024)
-    def _of(cls, kernel: Size, stride: Size, padding: Size | str, dilation: Size, ceil_mode: bool) -> "Window":
+    def _of(
+        cls, kernel: Size, stride: Size, padding: Size | str, dilation: Size, ceil_mode: bool
+    ) -> "Window":
         axes = [Axis(*sizes) for sizes in zip(pair(kernel), pair(stride), pair(dilation), strict=True)]
         if min(min(axis[:3]) for axis in axes) < 1:
             raise InputError(f"kernel {kernel}, stride {stride} and dilation {dilation} must be positive")
@@ -96,7 +108,7 @@ class Window(NamedTuple):
         return self.rows.dilation, self.columns.dilation
 
 
-def pair(size: Size) -> tuple[int, int]:
+def pair(size: Any) -> tuple[int, int]:
     if not isinstance(size, (tuple, list)):
         return int(size), int(size)
     if len(size) not in (1, 2):

@@ -1,4 +1,4 @@
-"""Winograd's F(4, 3) down the columns: four output rows from six products, where a 3-row kernel takes twelve.
+"""Winograd's F(4, 3) down the columns: four output rows from six products, and not twelve.
 
 Both transforms are sparse linear maps over rows, so they fold into the stencils on either side.
 """
@@ -8,13 +8,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spherize.grids.grid import Floats, Integers
 from spherize.nn.routes import Route
 from spherize.nn.window import Window
 from spherize.stencil import Layout, Stencil, is_eager
 
 ROWS, PRODUCTS = 4, 6
 # Lavin and Gray's matrices Bᵀ, G and Aᵀ, for the points 0, ±1, ±2 and ∞.
-_INPUT = np.array([[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0], [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]])
+_INPUT = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
 _FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
@@ -25,7 +35,12 @@ MAX_PIXELS = 2**17  # the tables take 28 entries a pixel
 def pays(x: Tensor, weight: Tensor, window: Window, groups: int, height: int) -> bool:
     """Whether halving the products outweighs the transforms. Half precision cannot bear their rounding."""
     outputs, inputs = weight.shape[:2]
-    if (window.kernel, window.stride, window.dilation, groups) != ((3, 3), (1, 1), (1, 1), 1) or not is_eager(x):
+    if (window.kernel, window.stride, window.dilation, groups) != (
+        (3, 3),
+        (1, 1),
+        (1, 1),
+        1,
+    ) or not is_eager(x):
         return False
     if not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return False
@@ -36,7 +51,7 @@ def pays(x: Tensor, weight: Tensor, window: Window, groups: int, height: int) ->
     return is_large and pixels <= MAX_PIXELS and -height % ROWS <= height // 4
 
 
-def to_products(pixels: np.ndarray, source: Layout) -> Stencil:
+def to_products(pixels: Integers, source: Layout) -> Stencil:
     """From the source pixels of images (images, rows, columns), which are negative where they are zero."""
     images, rows, columns = pixels.shape
     bands = -(-(rows - 2) // ROWS)
@@ -45,19 +60,25 @@ def to_products(pixels: np.ndarray, source: Layout) -> Stencil:
     return Stencil.from_taps(reads[..., None, :], _INPUT, source, Layout(images * bands, columns, PRODUCTS))
 
 
-def from_products(columns: np.ndarray, weights: np.ndarray, width: int, images: int) -> Stencil:
+def from_products(columns: Integers, weights: Floats, width: int, images: int) -> Stencil:
     """Each output (row, column) sums, for each kernel column, some `columns` (…, 3, n) with `weights`."""
     height, outputs = columns.shape[:2]
     bands, row = -(-height // ROWS), np.arange(height)[:, None, None, None, None]
-    pixels = (np.arange(images).reshape(-1, 1, 1, 1, 1, 1) * bands + row // ROWS) * width + columns[:, :, None]
+    pixels = (np.arange(images).reshape(-1, 1, 1, 1, 1, 1) * bands + row // ROWS) * width + columns[
+        :, :, None
+    ]
     places = (pixels * PRODUCTS + np.arange(PRODUCTS)[:, None, None]) * 3 + np.arange(3)[:, None]
     shares = _OUTPUT[np.arange(height) % ROWS][:, None, :, None, None] * weights[:, :, None]
-    return Stencil.from_taps(places, shares, Layout(images * bands, width, 3 * PRODUCTS), Layout(images * height, outputs))
+    return Stencil.from_taps(
+        places, shares, Layout(images * bands, width, 3 * PRODUCTS), Layout(images * height, outputs)
+    )
 
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, before: Stencil, after: Stencil) -> Tensor:
     outputs, inputs = weight.shape[:2]
     filters = weight.new_tensor(_FILTER) @ weight.permute(2, 3, 0, 1).reshape(3, -1)
-    if bias is not None:  # the product at the point 1 reaches every row once, and the centre column does not move
+    if (
+        bias is not None
+    ):  # the product at the point 1 reaches every row once, and the centre column does not move
         bias = F.pad(bias, (4 * outputs, (3 * PRODUCTS - 5) * outputs))
     return Route((before,), after, groups=PRODUCTS)(x, filters.view(-1, inputs, 1, 1), bias)

@@ -57,11 +57,17 @@ def _plus(colour: Any, weight: Any, rows: Array, row: int) -> Any:
 def copy_rows(indices: Array, source: Array, target: Array) -> None:
     for job in prange(_job_count(target)):
         image, start, stop = _job(job, target)
-        rows, out, channels = source[image].reshape(-1), target[image].reshape(-1), np.uint64(target.shape[2])
+        rows, out, channels = (
+            source[image].reshape(-1),
+            target[image].reshape(-1),
+            np.uint64(target.shape[2]),
+        )
         for channel in range(channels):  # outermost, since so short a loop would cost more than it copies
             for row in range(np.uint64(start), np.uint64(stop)):
                 pick = indices[row]
-                out[row * channels + channel] = rows[np.uint64(pick) * channels + channel] if pick >= 0 else 0
+                out[row * channels + channel] = (
+                    rows[np.uint64(pick) * channels + channel] if pick >= 0 else 0
+                )
 
 
 @parallel_kernel

@@ -34,7 +34,7 @@ def zeros(typing: Any, width: Any) -> Any:
 @intrinsic
 def load(typing: Any, like: Lanes, array: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = builder.load(_pointer(context, builder, array, *args[1:], like.count), align=2)
+        values = builder.load(_pointer(context, builder, array, args[1], args[2], like.count), align=2)
         if array.dtype == types.float32:
             return values
         bits = builder.zext(values, ir.VectorType(ir.IntType(32), like.count))
@@ -53,7 +53,7 @@ def store(typing: Any, lanes: Lanes, array: Any, at: Any) -> Any:
             half = builder.add(builder.and_(builder.lshr(bits, words(16)), words(1)), words(0x7FFF))
             rounded = builder.lshr(builder.add(bits, half), words(16))
             values = builder.trunc(rounded, ir.VectorType(ir.IntType(16), lanes.count))
-        builder.store(values, _pointer(context, builder, array, *args[1:], lanes.count), align=2)
+        builder.store(values, _pointer(context, builder, array, args[1], args[2], lanes.count), align=2)
 
     return types.void(lanes, array, at), build
 

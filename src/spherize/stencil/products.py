@@ -31,7 +31,9 @@ class Matrix:
     @cached_property
     def table(self) -> tuple[NDArray[Any], ...]:
         """Unsigned indices spare Numba a test for negative ones."""
-        offsets, indices = (x.astype(np.int32, copy=False).view(np.uint32) for x in (self.csr.indptr, self.csr.indices))
+        offsets, indices = (
+            x.astype(np.int32, copy=False).view(np.uint32) for x in (self.csr.indptr, self.csr.indices)
+        )
         return wide_kernels.table_of(offsets, indices, self.csr.data.astype(np.float32, copy=False))
 
     @cached_property
@@ -86,7 +88,12 @@ def by_embedding_bag(matrix: Matrix, rows: Tensor) -> Tensor:
         return by_embedding_bag(matrix, rows.double()).round().to(rows.dtype)
     indices, offsets, weights = tables_on(rows.device, matrix, len(rows), rows.dtype)
     sums = F.embedding_bag(
-        indices, rows.flatten(0, 1), offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+        indices,
+        rows.flatten(0, 1),
+        offsets,
+        mode="sum",
+        per_sample_weights=weights,
+        include_last_offset=True,
     )
     return sums.view(len(rows), matrix.csr.shape[0], rows.shape[2])
 

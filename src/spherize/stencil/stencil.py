@@ -77,7 +77,11 @@ class Stencil:
 
     def __call__(self, maps: Tensor) -> Tensor:
         if is_eager(maps):
-            return _Apply.apply(maps, self) if maps.requires_grad and torch.is_grad_enabled() else self.apply(maps)
+            return (
+                _Apply.apply(maps, self)
+                if maps.requires_grad and torch.is_grad_enabled()
+                else self.apply(maps)
+            )
         if needs_plain_operators():
             lines = self.target.tiles * self.target.height
             return self.target.unflatten(multiply_plainly(self.matrix, self.source.flatten(maps), lines))
@@ -114,12 +118,16 @@ class Stencil:
     def lines(self, own: slice, read: slice | None = None) -> Stencil:
         """Some lines of the target alone, from the whole source or from the lines that they `read`."""
         target, source = self.target._replace(height=own.stop - own.start), self.source
-        offsets = self.matrix.indptr[own.start * (self.target.rows // self.target.height) :][: target.rows + 1]
+        offsets = self.matrix.indptr[own.start * (self.target.rows // self.target.height) :][
+            : target.rows + 1
+        ]
         weights, indices = (x[offsets[0] : offsets[-1]] for x in (self.matrix.data, self.matrix.indices))
         if read is not None:
             indices = indices - read.start * (source.rows // source.height)
             source = source._replace(height=read.stop - read.start)
-        return Stencil(csr_array((weights, indices, offsets - offsets[0]), (target.rows, source.rows)), source, target)
+        return Stencil(
+            csr_array((weights, indices, offsets - offsets[0]), (target.rows, source.rows)), source, target
+        )
 
     @cached_property
     def arrays(self) -> Matrix:

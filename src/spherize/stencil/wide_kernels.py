@@ -28,7 +28,9 @@ def table_of(offsets: Array, indices: Array, weights: Array) -> tuple[Array, ...
 
 
 @parallel_kernel
-def blend_rows(table: Any, taps: Array | None, filters: Array | None, source: Array, target: Array, width: Any) -> None:
+def blend_rows(
+    table: Any, taps: Array | None, filters: Array | None, source: Array, target: Array, width: Any
+) -> None:
     """With `filters` (taps, channels), each entry is also multiplied by the filter of its tap."""
     offsets, indices, weights, starts = table
     for job in prange(len(target) * len(starts)):
@@ -37,7 +39,17 @@ def blend_rows(table: Any, taps: Array | None, filters: Array | None, source: Ar
 
 
 @kernel
-def _blend(offsets: Array, indices: Array, weights: Array, taps: Any, filters: Any, source: Array, target: Array, start: int, width: Any) -> None:
+def _blend(
+    offsets: Array,
+    indices: Array,
+    weights: Array,
+    taps: Any,
+    filters: Any,
+    source: Array,
+    target: Array,
+    start: int,
+    width: Any,
+) -> None:
     (rows, channels), zero = target.shape, zeros(width)
     for row in range(start, min(start + ROWS_PER_JOB, rows)):
         for first in range(0, channels, len(width)):
@@ -58,7 +70,9 @@ def filter_gradients(table: Any, source: Array, gradient: Array, totals: Array, 
     """
     jobs = -(-gradient.shape[1] // ROWS_PER_JOB)
     for share in prange(len(totals)):
-        for job in range(share * len(source) * jobs // len(totals), (share + 1) * len(source) * jobs // len(totals)):
+        for job in range(
+            share * len(source) * jobs // len(totals), (share + 1) * len(source) * jobs // len(totals)
+        ):
             image, block = divmod(np.int64(job), jobs)
             _correlate(table, source[image], gradient[image], totals[share], block * ROWS_PER_JOB, width)
 
