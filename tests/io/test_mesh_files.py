@@ -112,6 +112,7 @@ BROKEN = {
     "cut.stl": (binary_stl(b"solid")[:-10], "12 faces but ends after 11"),
     "cut text.stl": (STL[: STL.rindex("facet normal")], "endsolid"),
     "cut.ply": (binary_ply("<")[:-5], "9 faces but ends after 8"),
+    "twice.ply": (PLY.replace("element face", "element vertex"), "element twice"),
     "header.ply": (PLY.replace("float z", "real z"), "header line"),
     "cut.glb": (GLB[:-40], "glTF"),
     "list.gltf": ("[]", "glTF"),

@@ -90,6 +90,8 @@ def _parse_header(header: str) -> tuple[bool, list[Element]]:
                 elements[-1].properties.append(Property(name, *types))
             case ["format" | "element" | "property", *_]:
                 raise InputError(f"cannot read the header line {line.strip()!r}")
+    if len({element.name for element in elements}) < len(elements):
+        raise InputError("declares an element twice")
     return order == "=", [element for element in elements if element.properties]
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.nn.parameter import is_lazy
+from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
 from spherize.nn.window import Window
 
@@ -83,7 +83,7 @@ def carry_pads(args: Sequence[Any], result: Any) -> Any:
 
 
 def _can_hold_record(x: Any) -> bool:
-    if not isinstance(x, Tensor) or is_lazy(x):
+    if not isinstance(x, Tensor) or isinstance(x, (UninitializedParameter, UninitializedBuffer)):
         return False
     return x.dim() in (3, 4) and x.layout == torch.strided
 
