@@ -37,6 +37,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/projection.py $(MESHES)
 	$(BIN)/python benchmarks/folder.py $(MESHES)
 	$(BIN)/python benchmarks/commands.py $(MESHES)
+	$(BIN)/python benchmarks/scale.py
 
 gpu: .venv/installed-bench
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "this needs a CUDA GPU"'

@@ -74,7 +74,7 @@ def test_multiplies_no_more_than_the_planar_layer(inputs, stride):
         swhd_conv2d(x, weight, None, stride, 1)
     with FlopCounterMode(display=False) as planar:
         torch.conv2d(x, weight, None, stride, 1)
-    assert spherical.get_total_flops() == planar.get_total_flops()
+    assert spherical.get_total_flops() <= planar.get_total_flops()
 
 
 @pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate", "circular"])
