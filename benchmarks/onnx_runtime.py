@@ -25,10 +25,10 @@ def runner(model, x):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    for name, build in NETWORKS.items():
+    for name in ("resnet18", "efficientnet_b0", "convnext_tiny", "unet"):
         for method, grid in (("swhdc", sz.Equirect(256)), ("healpix", sz.Healpix(6))):
-            model, (maps, images) = build().eval(), inputs(grid, 3)
+            model, (maps, images) = NETWORKS[name]().eval(), inputs(grid, 3)
             t = interleaved(
-                {"planar": runner(model, images), "ours": runner(sz.convert(model, method), maps)}, 15
+                {"planar": runner(model, images), "ours": runner(sz.convert(model, method), maps)}, 7
             )
             print(f"{name}, {method}, {grid}: {t['ours'] / t['planar']:.2f}× planar", flush=True)

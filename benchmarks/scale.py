@@ -16,7 +16,11 @@ from spherize.io.off import format_off
 
 def measure(title, *words):
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "spherize", *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "spherize", *map(str, words)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, title
     print(f"{title}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.2f} GiB", flush=True)
@@ -51,7 +55,33 @@ if __name__ == "__main__":
         for size in (1, 10):
             with ProcessPoolExecutor(1) as pool:  # a child's peak would count this process's memory
                 pool.submit(write_inputs, work, size).result()
-            measure(f"project, {500_000 * size:,} faces", "project", work / "ball.off", "--out", work / "a.npy")
-            measure(f"resample, {13.4 * size:.0f} megapixels", "resample", work / "photo.jpg", "--out", work / "a.png", "--grid", "cubemap:512")
-            small = "--grid", "equirect:16", "--epochs", 1, "--set", "model_options.width=4", "--set", "batch_size=128"
-            measure(f"train, {5000 * size:,} files", "train", work / str(size), "--out", work / f"run{size}", *small)
+            measure(
+                f"project, {500_000 * size:,} faces", "project", work / "ball.off", "--out", work / "a.npy"
+            )
+            measure(
+                f"resample, {13.4 * size:.0f} megapixels",
+                "resample",
+                work / "photo.jpg",
+                "--out",
+                work / "a.png",
+                "--grid",
+                "cubemap:512",
+            )
+            small = (
+                "--grid",
+                "equirect:16",
+                "--epochs",
+                1,
+                "--set",
+                "model_options.width=4",
+                "--set",
+                "batch_size=128",
+            )
+            measure(
+                f"train, {5000 * size:,} files",
+                "train",
+                work / str(size),
+                "--out",
+                work / f"run{size}",
+                *small,
+            )

@@ -1,6 +1,7 @@
 """The `spherize` command: parse, call, print. Each command imports what it needs, so that help is quick."""
 
 import gc
+import os
 import signal
 import sys
 import warnings
@@ -64,6 +65,8 @@ def _stop(number: int, frame: Any) -> None:
 def command() -> None:
     """The program's entry. Collecting cycles among what imports create is a third of a short run."""
     gc.set_threshold(100_000)
+    # PyTorch's idle threads would spin on the cores that prepare the next batch, which costs a fifth more.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -80,7 +80,7 @@ def _patches(taps: Taps) -> Stencil:
 
 @planned
 def _stack_rows(taps: Taps) -> Stencil:
-    pixels = taps.rows()[:, None] * taps.width + np.arange(taps.width)[:, None]
+    pixels = taps.rows()[:, None] * taps.width + np.arange(taps.width, dtype=np.int32)[:, None]
     target = Layout(taps.output_height, taps.width, taps.window.rows.kernel)
     return Stencil.from_taps(pixels, 1, Layout(taps.height, taps.width), target)
 

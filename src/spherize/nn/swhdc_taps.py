@@ -1,8 +1,9 @@
 """Which pixels SWHDC reads, and with what weights."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spherize.grids.equirect import row_colatitudes
 from spherize.grids.grid import Floats, Integers
@@ -34,19 +35,22 @@ class Taps(NamedTuple):
     def output_height(self) -> int:
         return self.window.rows.planar_outputs(self.height)
 
-    def rows(self) -> Integers:
+    def rows(self) -> NDArray[Any]:
         """The row that each tap reads, negative in the padding: (output height, kernel height)."""
         axis = self.window.rows
         tops = np.arange(self.output_height) * axis.stride - axis.before
         rows = tops[:, None] + np.arange(axis.kernel) * axis.dilation
-        return np.where(rows < self.height, rows, -1)
+        return np.where(rows < self.height, rows, -1).astype(np.int32)
 
-    def columns(self) -> tuple[Integers, Floats]:
+    def columns(self) -> tuple[NDArray[Any], Floats]:
         """The two columns that each tap blends, and their weights: (*output shape, kernel width, 2)."""
         axis = self.window.columns
         dilations, weights = dilation_weights(self.output_height, self.max_dilation)
         centres = axis.centres(self.output_width)
-        columns = centres[:, None, None] + axis.offsets()[:, None] * dilations[:, None, None]
+        shifts = axis.offsets()[:, None] * dilations[:, None, None]
+        columns = centres.astype(np.int32)[:, None, None] + shifts.astype(
+            np.int32
+        )  # halves what is faulted in
         # The centre tap is the same at every dilation.
         is_centre = (axis.offsets() == 0)[:, None]
         return columns % self.width, np.where(is_centre, [1, 0], weights[:, None, None])

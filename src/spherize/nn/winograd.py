@@ -67,7 +67,9 @@ def from_products(columns: Integers, weights: Floats, width: int, images: int) -
     pixels = (np.arange(images).reshape(-1, 1, 1, 1, 1, 1) * bands + row // ROWS) * width + columns[
         :, :, None
     ]
-    places = (pixels * PRODUCTS + np.arange(PRODUCTS)[:, None, None]) * 3 + np.arange(3)[:, None]
+    places = 3 * PRODUCTS * pixels.astype(np.int32) + np.arange(3 * PRODUCTS, dtype=np.int32).reshape(
+        -1, 3, 1
+    )
     shares = _OUTPUT[np.arange(height) % ROWS][:, None, :, None, None] * weights[:, :, None]
     return Stencil.from_taps(
         places, shares, Layout(images * bands, width, 3 * PRODUCTS), Layout(images * height, outputs)

@@ -70,9 +70,10 @@ class Stencil:
 
         A negative row reads zero.
         """
-        rows, weights = np.broadcast_arrays(rows, weights)
-        rows, weights = rows.astype(np.int32, order="C"), weights.astype(np.float64, order="C")
-        entries = kernels.pack_taps(rows.reshape(target.rows, -1), weights.reshape(target.rows, -1))
+        shape = np.broadcast_shapes(np.shape(rows), np.shape(weights))
+        sides = (np.broadcast_to(x, shape) if np.shape(x) != shape else x for x in (rows, weights))
+        taps = (np.require(x, dtype, "CW") for x, dtype in zip(sides, (np.int32, np.float64), strict=True))
+        entries = kernels.pack_taps(*(x.reshape(target.rows, -1) for x in taps))
         return cls(csr_array(entries, shape=(target.rows, source.rows)), source, target)
 
     def __call__(self, maps: Tensor) -> Tensor:
