@@ -52,6 +52,7 @@ def x(method):
     return torch.randn(3, 3, 12 * 4**5) if method == "healpix" else torch.randn(3, 3, 64, 128)
 
 
+@pytest.mark.sweep
 def test_compiled(net, x):
     torch.compiler.reset()
     assert_relative(torch.compile(net, fullgraph=True)(x), net(x), 1e-4)

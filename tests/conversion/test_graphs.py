@@ -8,7 +8,6 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import spherize as sz
-from spherize.conversion import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(upsample|torch.jit)")
 
@@ -54,7 +53,9 @@ def maps_for(method, batch, level=2):
     return torch.randn(batch, 4, *shape, dtype=torch.float64)
 
 
-@pytest.fixture(params=METHODS)
+@pytest.fixture(
+    params=["swhdc", "healpix", *(pytest.param(m, marks=pytest.mark.sweep) for m in ("tangent", "wrap"))]
+)
 def method(request):
     torch.compiler.reset()
     return request.param

@@ -72,7 +72,9 @@ class Stencil:
         """
         shape = np.broadcast_shapes(np.shape(rows), np.shape(weights))
         sides = (np.broadcast_to(x, shape) if np.shape(x) != shape else x for x in (rows, weights))
-        taps = (np.require(x, dtype, "CW") for x, dtype in zip(sides, (np.int32, np.float64), strict=True))
+        taps = (
+            np.require(x, dtype, ["C", "W"]) for x, dtype in zip(sides, (np.int32, np.float64), strict=True)
+        )
         entries = kernels.pack_taps(*(x.reshape(target.rows, -1) for x in taps))
         return cls(csr_array(entries, shape=(target.rows, source.rows)), source, target)
 
