@@ -3,6 +3,7 @@
 Later calls are not watched, so they pay nothing.
 """
 
+import ctypes
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -74,8 +75,9 @@ def trial(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def inspect_untraced(module: nn.Module, method: str, inputs: list[tuple[Any, ...]]) -> bool:
+def inspect_untraced(address: int, method: str, inputs: list[tuple[Any, ...]]) -> bool:
     """The compiler runs this once, for real, on zeros of the inputs' (*shape, dtype, device)."""
+    module = ctypes.cast(address, ctypes.py_object).value  # torch 2.11 can hand over only constants
     if (method, False) not in _passed.get(module, ()):
         zeros = [torch.zeros(shape, dtype=dtype, device=device) for *shape, dtype, device in inputs]
         with trial(module):

@@ -86,7 +86,7 @@ def _run_outermost(
 
         if not kwargs and all(isinstance(x, Tensor) for x in args):
             inspect_untraced(
-                module, method.__name__, [(*example_shape(x), x.dtype, x.device) for x in args]
+                id(module), method.__name__, [(*example_shape(x), x.dtype, x.device) for x in args]
             )
 
     def run(*args: Any, **kwargs: Any) -> Any:
