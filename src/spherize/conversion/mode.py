@@ -97,7 +97,7 @@ def _run_outermost(
             with blamed(module, site.name), inspected(module, method.__name__, lambda: mode.surface):
                 return method(module, *args, **kwargs)
 
-    is_whole_model = not site.name and method.__name__ == "forward" and bool(args)
+    is_whole_model = not site.name and method.__name__ == "forward" and len(args) > 0
     if site.surface and is_whole_model and site.surface.needs_batch(args[0]) and _begins_with_maps(module):
         return site.surface.call_on_one(run, args, kwargs)
     return _with_users_maps(site, run, args, kwargs)

@@ -86,11 +86,17 @@ def _slice(surface: Surface, function: Function, x: Tensor, index: Any) -> Tenso
     first, last = cuts[:gap], cuts[gap + 1 :]
     *leading, rows, columns = first + (slice(None),) * (x.dim() - len(first) - len(last)) + last
     height, width = x.shape[-2:]
-    (top, bottom, down), (left, right, across) = rows.indices(height), columns.indices(width)
+    (top, bottom, down), (left, right, across) = _bounds(rows, height), _bounds(columns, width)
     whole = carry_pads((x,), x[tuple(leading)])
     crop = Pads(-left, right - width, -top, bottom - height)
     result = _repadded(surface, whole, crop, whole[..., top:bottom, left:right])
     return result if down == across == 1 else result[..., ::down, ::across]
+
+
+def _bounds(cut: slice, size: int) -> tuple[int, int, int]:
+    """`cut.indices(size)`, which torch 2.11 cannot compile."""
+    kept = range(size)[cut]
+    return kept.start, kept.stop, kept.step
 
 
 def _repadded(surface: Surface, x: Tensor, pads: Pads, planar: Tensor) -> Tensor:

@@ -17,7 +17,10 @@ from spherize.nn.pads import Pads, record_pads, recorded_pads
 
 def in_graph(surface: Any, operation: str, x: Tensor, args: Any, kwargs: Any) -> Any:
     """Call a method of `surface`, passing on what is not a tensor as constants."""
-    kind, fields = type(surface).__name__, tuple(surface.__dict__.values())
+    kind, fields = (
+        type(surface).__name__,
+        tuple(getattr(surface, name) for name in type(surface).__match_args__),
+    )
     return _operate(kind, fields, operation, tuple(recorded_pads(x)), x, args, kwargs)
 
 
