@@ -34,7 +34,7 @@ def smooth(grid, rotation=None):
 
 
 @pytest.mark.parametrize("rotation", [None, TURN], ids=["still", "turned"])
-@pytest.mark.parametrize(("source", "target"), product(GRIDS, GRIDS + COARSE), ids=str)
+@pytest.mark.parametrize(("source", "target"), [*product(GRIDS, GRIDS + COARSE)], ids=str)
 def test_a_smooth_function_survives(source, target, rotation, device):
     y = sz.resample(smooth(source).float().to(device), source, target, rotation).cpu()
     errors = (y - smooth(target, rotation)).abs()
@@ -109,7 +109,7 @@ def test_shrinking_by_a_whole_factor_takes_the_mean_of_each_block():
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.bool, torch.int16])
-@pytest.mark.parametrize(("source", "target"), product(GRIDS[2:5], [GRIDS[0], *COARSE[3:]]), ids=str)
+@pytest.mark.parametrize(("source", "target"), [*product(GRIDS[2:5], [GRIDS[0], *COARSE[3:]])], ids=str)
 def test_labels_are_never_blended(source, target, dtype, device):
     labels = (smooth(source)[0] > 0).to(dtype) * torch.tensor(100).to(dtype)
     y = sz.resample(labels.to(device), source, target, TURN).cpu()
@@ -119,7 +119,7 @@ def test_labels_are_never_blended(source, target, dtype, device):
     assert torch.equal(y.bool()[truth.abs() > 0.1], (truth > 0)[truth.abs() > 0.1])
 
 
-@pytest.mark.parametrize(("source", "target"), product(GRIDS[2:5], [sz.Equirect(90), *COARSE]), ids=str)
+@pytest.mark.parametrize(("source", "target"), [*product(GRIDS[2:5], [sz.Equirect(90), *COARSE])], ids=str)
 def test_missing_values_do_not_leak(source, target):
     x = torch.full((2, *source.shape), 7.0)
     x[0, source.directions()[..., 0] > 0] = torch.nan
