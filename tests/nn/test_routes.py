@@ -10,7 +10,13 @@ from references import assert_relative, assert_same_function
 from torch import nn
 
 import spherize as sz
-from spherize.nn import routes, winograd
+from spherize.nn import matrices, routes, winograd
+
+
+@pytest.fixture(params=[True, False], ids=["blas", "convolution"])
+def products(request, monkeypatch):
+    """Both ways to multiply, whichever this processor takes."""
+    monkeypatch.setattr(matrices, "BLAS_IS_FASTER", request.param)
 
 
 def definition(method, conv):
@@ -42,7 +48,7 @@ def layer_and_tensors(method, conv, batch, pick):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("method", ["swhdc", "wrap", "healpix"])
-def test_winograd(method, seed, monkeypatch):
+def test_winograd(method, seed, monkeypatch, products):
     pick, calls, convolve = random.Random(seed).choice, [], winograd.convolve
     monkeypatch.setattr(winograd, "convolve", lambda *args: calls.append(1) or convolve(*args))
     monkeypatch.setattr(routes, "CPU_BLOCK_BYTES", pick([1, 2**30]))
@@ -50,6 +56,19 @@ def test_winograd(method, seed, monkeypatch):
     layer, tensors = layer_and_tensors(method, conv, 3, pick)
     assert_same_function(layer, definition(method, conv), *tensors)
     assert calls
+
+
+@pytest.mark.parametrize(
+    ("method", "shape"), [("swhdc", (30, 62)), ("swhdc", (31, 62)), ("wrap", (31, 61)), ("healpix", (3072,))]
+)
+def test_winograd_on_an_image_that_is_cut_into_bands(method, shape, monkeypatch, products):
+    calls, bands = [], routes._bands
+    monkeypatch.setattr(routes, "_bands", lambda *args: calls.append(args[1]) or bands(*args))
+    monkeypatch.setattr(routes, "CPU_BLOCK_BYTES", 1)
+    conv = nn.Conv2d(32, 32, 3, padding=1)
+    layer, (_, *weights) = layer_and_tensors(method, conv, 2, random.Random(0).choice)
+    assert_same_function(layer, definition(method, conv), torch.randn(2, 32, *shape), *weights)
+    assert calls and all(calls)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -67,7 +86,7 @@ def test_depthwise(method, seed):
 
 @pytest.mark.parametrize("groups", [1, 64], ids=["winograd", "depthwise"])
 @pytest.mark.parametrize("method", ["swhdc", "healpix"])
-def test_gradients_of_gradients_and_empty_batches(method, groups):
+def test_gradients_of_gradients_and_empty_batches(method, groups, products):
     conv = nn.Conv2d(64, 64, 3, padding=1, groups=groups)
     layer, tensors = layer_and_tensors(method, conv, 2, random.Random(0).choice)
 

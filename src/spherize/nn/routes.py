@@ -1,6 +1,6 @@
 """Every spherical convolution is stencils, then one planar convolution, then stencils."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spherize.nn import matrices
 from spherize.stencil import Stencil, is_eager
 
 # A larger intermediate falls out of the CPU's cache, and glibc maps fresh pages for it at every call.
@@ -42,9 +43,24 @@ class Route(NamedTuple):
             x = stencil(x)
         return x if self.before or not is_eager(x) else x.contiguous(memory_format=torch.channels_last)
 
+    def product(self, samples: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if self._is_matrices(samples, weight):
+            return matrices.product(samples, weight, bias, self.groups)
+        return F.conv2d(samples, weight, bias, *self[2:])
+
+    def gradients(self, outward: Tensor, samples: Tensor, weight: Tensor, needed: Sequence[bool]) -> Any:
+        """Those of the product: by the samples, the weight and the bias."""
+        if self._is_matrices(samples, weight) and not torch.is_grad_enabled():
+            return matrices.gradients(outward, samples, weight, self.groups, needed)
+        options = [len(weight)], *self[2:5], False, (0, 0), self.groups, needed
+        return torch.ops.aten.convolution_backward(outward, samples, weight, *options)
+
+    def _is_matrices(self, samples: Tensor, weight: Tensor) -> bool:
+        return self.stride == (1, 1) and self.padding == (0, 0) and matrices.pays(samples, weight)
+
     def run(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         def layer(part: slice) -> Tensor:
-            return F.conv2d(self.sampled(x[part]), weight, bias, *self[2:])
+            return self.product(self.sampled(x[part]), weight, bias)
 
         if (rooms := self.rooms(x, weight)) > 1.5 and weight.shape[2:] == (1, 1) and self.before:
             return self._in_bands(x, weight, bias, round(rooms))
@@ -73,7 +89,7 @@ class Route(NamedTuple):
         for image, out in zip(x.split(1), whole.split(1), strict=False):
             image = Route(tuple(earlier)).sampled(image)
             for before, after, rows in _bands(sample, self.after, count):
-                y = F.conv2d(before.apply(image), weight, bias, groups=self.groups)
+                y = self.product(before.apply(image), weight, bias)
                 after.apply(y, out[:, :, rows]) if after else out[:, :, rows].copy_(y)
         return whole
 
@@ -144,10 +160,7 @@ class _Convolve(torch.autograd.Function):
         def layer(part: slice) -> Any:
             outward = gradient[part.start * tiles : part.stop * tiles]
             outward = route.after.transposed(outward) if route.after else outward
-            options = [len(weight)], *route[2:5], False, (0, 0), route.groups, needed
-            inward, *own = torch.ops.aten.convolution_backward(
-                outward, route.sampled(x[part]), weight, *options
-            )
+            inward, *own = route.gradients(outward, route.sampled(x[part]), weight, needed)
             totals[:] = [a if a is None else a.add_(b) for a, b in zip(totals, own, strict=False)] or own
             for stencil in route.before[:0:-1] if needed[0] else ():
                 inward = stencil.transposed(inward)

@@ -28,7 +28,7 @@ def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Tap
     if torch.compiler.is_exporting() and (groups > 1 or is_thin):
         return in_bands(x, weight, bias, groups, taps)
     if winograd.pays(x, weight, taps.window, groups, taps.output_height):
-        return winograd.convolve(x, weight, bias, _to_products(taps), _from_products(taps))
+        return winograd.convolve(x, weight, bias, _to_products(taps), _from_products(taps), winograd.COLUMNS)
     if is_depthwise(x, weight, groups) or has_few_pixels(x, weight):
         return convolve_patches(x, weight, bias, groups, _patches(taps))
     # Multiplying first computes every input column, and so wastes what a stride skips.
@@ -89,7 +89,7 @@ def _stack_rows(taps: Taps) -> Stencil:
 def _to_products(taps: Taps) -> Stencil:
     source, pad = Layout(taps.height, taps.width), taps.window.rows.before
     pixels = np.pad(np.arange(source.rows).reshape(source[:2]), ((pad, pad), (0, 0)), constant_values=-1)
-    return winograd.to_products(pixels[None], source)
+    return winograd.to_products(pixels[None], source, winograd.COLUMNS)
 
 
 @planned

@@ -12,6 +12,7 @@ from spherize.nn.patches import convolve_patches, has_few_pixels, is_depthwise
 from spherize.nn.routes import Route
 from spherize.nn.tiles import Tiles
 from spherize.nn.window import Window
+from spherize.nn.winograd import PAIRS
 from spherize.stencil import Layout, Stencil, needs_plain_operators, planned
 
 # A CPU convolution works along a row, and is up to 7 times slower on rows as short as this many pixels
@@ -29,9 +30,8 @@ def convolve_tiles(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: in
         window.columns.planar_outputs(cut.target.width),
     )
     if winograd.pays(x, weight, window, groups, height):
-        return winograd.convolve(
-            x, weight, bias, _to_products(cut, window), _from_products(cut.target.tiles, height, width)
-        )
+        stencils = _to_products(cut, window), _from_products(cut.target.tiles, height, width)
+        return winograd.convolve(x, weight, bias, *stencils, PAIRS)
     is_short = (
         x.is_cpu and groups == 1 and width * x.element_size() <= SHORT_ROW and not needs_plain_operators()
     )
@@ -58,12 +58,11 @@ def _patches(cut: Stencil, window: Window) -> Stencil:
 
 @planned
 def _to_products(cut: Stencil, window: Window) -> Stencil:
-    return winograd.to_products(_pixels(cut, window), cut.source)
+    return winograd.to_products(_pixels(cut, window), cut.source, PAIRS)
 
 
 @planned
 def _from_products(tiles: int, height: int, width: int) -> Stencil:
-    columns = np.broadcast_to(
-        np.arange(width)[:, None, None] + np.arange(3)[:, None], (height, width, 3, 1)
-    )
-    return winograd.from_products(columns, np.ones((height, 1, 1, 1)), width + 2, tiles)
+    block, place = np.divmod(np.arange(width), len(PAIRS.output))
+    columns = np.broadcast_to(block[:, None, None], (height, width, len(PAIRS.input), 1))
+    return winograd.from_products(columns, PAIRS.output[None, place, :, None], PAIRS.blocks(width), tiles)

@@ -1,11 +1,14 @@
-"""Winograd's F(4, 3) down the columns: four output rows from six products, and not twelve.
+"""Winograd's minimal filtering of 3×3 kernels: F(4, 3) down the columns, and F(2, 3) along the rows.
 
-Both transforms are sparse linear maps over rows, so they fold into the stencils on either side.
+The first halves the products, and both leave a third. SWHDC spaces its taps by the row, so it has only the
+first. The transforms are sparse linear maps over pixels, so they fold into the stencils on either side.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spherize.grids.grid import Floats, Integers
@@ -13,9 +16,29 @@ from spherize.nn.routes import Route
 from spherize.nn.window import Window
 from spherize.stencil import Layout, Stencil, is_eager
 
-ROWS, PRODUCTS = 4, 6
-# Lavin and Gray's matrices Bᵀ, G and Aᵀ, for the points 0, ±1, ±2 and ∞.
-_INPUT = np.array(
+
+class Transforms(NamedTuple):
+    """Lavin and Gray's matrices Bᵀ, G and Aᵀ."""
+
+    input: Floats
+    filter: Floats
+    output: Floats
+
+    @classmethod
+    def of(cls, *matrices: ArrayLike) -> "Transforms":
+        return cls(*(np.array(matrix, np.float64) for matrix in matrices))
+
+    def blocks(self, outputs: int) -> int:
+        return -(-outputs // len(self.output))
+
+    def reads(self, size: int) -> Integers:
+        """The places that each block reads of `size` inputs, and past them: (blocks, products)."""
+        blocks = self.blocks(size - len(self.input) + len(self.output))
+        return len(self.output) * np.arange(blocks)[:, None] + np.arange(len(self.input))
+
+
+# For the points 0, ±1, ±2 and ∞.
+FOURS = Transforms.of(
     [
         [4, 0, -5, 0, 1, 0],
         [0, -4, -4, 1, 1, 0],
@@ -23,64 +46,64 @@ _INPUT = np.array(
         [0, -2, -1, 2, 1, 0],
         [0, 2, -1, -2, 1, 0],
         [0, 4, 0, -5, 0, 1],
-    ]
+    ],
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
 )
-_FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
+# For 0, ±1 and ∞. Fours both ways would round five times worse.
+PAIRS = Transforms.of(
+    [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],
+    [[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]],
+    [[1, 1, 1, 0], [0, 1, -1, -1]],
+)
+# Each pixel times each of the kernel's columns, which the stencil after the products then shifts.
+COLUMNS = Transforms.of([[1]], np.eye(3), [[1, 1, 1]])
 
 MIN_CHANNELS = 32
-MAX_PIXELS = 2**17  # the tables take 28 entries a pixel
+MAX_PIXELS = 2**17  # the tables take up to 36 entries a pixel
 
 
 def pays(x: Tensor, weight: Tensor, window: Window, groups: int, height: int) -> bool:
-    """Whether halving the products outweighs the transforms. Half precision cannot bear their rounding."""
+    """Whether fewer products outweigh the transforms. Half precision cannot bear their rounding."""
     outputs, inputs = weight.shape[:2]
-    if (window.kernel, window.stride, window.dilation, groups) != (
-        (3, 3),
-        (1, 1),
-        (1, 1),
-        1,
-    ) or not is_eager(x):
-        return False
-    if not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+    is_plain = (*window.kernel, *window.stride, *window.dilation, groups) == (3, 3, 1, 1, 1, 1, 1)
+    if not (is_plain and is_eager(x) and x.is_cpu and x.dtype == torch.float32):
         return False
     pixels = x.shape[2] * x.shape[3]
-    # The transformed filters are twice the weights' size, and training keeps them and their gradient.
+    # The transformed filters are over twice the weights' size, and training keeps them and their gradient.
     least = (8 if weight.requires_grad and torch.is_grad_enabled() else 2) * outputs
     is_large = inputs >= MIN_CHANNELS and 2 * inputs >= outputs and len(x) * pixels >= least
-    return is_large and pixels <= MAX_PIXELS and -height % ROWS <= height // 4
+    fits_blocks = -height % len(FOURS.output) <= height // 4
+    return is_large and fits_blocks and pixels <= MAX_PIXELS and not torch.is_autocast_enabled("cpu")
 
 
-def to_products(pixels: Integers, source: Layout) -> Stencil:
+def to_products(pixels: Integers, source: Layout, across: Transforms) -> Stencil:
     """From the source pixels of images (images, rows, columns), which are negative where they are zero."""
-    images, rows, columns = pixels.shape
-    bands = -(-(rows - 2) // ROWS)
-    padded = np.pad(pixels, ((0, 0), (0, bands * ROWS + 2 - rows), (0, 0)), constant_values=-1)
-    reads = padded[:, ROWS * np.arange(bands)[:, None] + np.arange(PRODUCTS)].swapaxes(2, 3)
-    return Stencil.from_taps(reads[..., None, :], _INPUT, source, Layout(images * bands, columns, PRODUCTS))
+    rows, columns = FOURS.reads(pixels.shape[1]), across.reads(pixels.shape[2])
+    padded = np.pad(pixels.astype(np.int32), ((0, 0), (0, 3), (0, 1)), constant_values=-1)
+    weights = np.kron(FOURS.input, across.input)
+    reads = padded[:, rows[:, None, :, None], columns[:, None]].reshape(-1, len(weights))
+    taps = np.argsort(weights == 0, axis=1, kind="stable")[:, : np.count_nonzero(weights, axis=1).max()]
+    target = Layout(len(pixels) * len(rows), len(columns), len(weights))
+    return Stencil.from_taps(reads[:, taps], np.take_along_axis(weights, taps, 1), source, target)
 
 
 def from_products(columns: Integers, weights: Floats, width: int, images: int) -> Stencil:
-    """Each output (row, column) sums, for each kernel column, some `columns` (…, 3, n) with `weights`."""
-    height, outputs = columns.shape[:2]
-    bands, row = -(-height // ROWS), np.arange(height)[:, None, None, None, None]
-    pixels = (np.arange(images).reshape(-1, 1, 1, 1, 1, 1) * bands + row // ROWS) * width + columns[
-        :, :, None
-    ]
-    places = 3 * PRODUCTS * pixels.astype(np.int32) + np.arange(3 * PRODUCTS, dtype=np.int32).reshape(
-        -1, 3, 1
-    )
-    shares = _OUTPUT[np.arange(height) % ROWS][:, None, :, None, None] * weights[:, :, None]
-    return Stencil.from_taps(
-        places, shares, Layout(images * bands, width, 3 * PRODUCTS), Layout(images * height, outputs)
-    )
+    """Each output (row, column) sums, for each set of products, some `columns` (…, sets, n) by `weights`."""
+    (height, outputs, sets, _), (size, products) = columns.shape, FOURS.output.shape
+    bands, row, depth = FOURS.blocks(height), np.arange(height), products * sets
+    lines = (np.arange(images)[:, None] * bands + row // size).reshape(images, height, 1, 1, 1, 1)
+    pixels = (lines * width + columns[:, :, None]).astype(np.int32)
+    places = depth * pixels + np.arange(depth, dtype=np.int32).reshape(products, sets, 1)
+    shares = FOURS.output[row % size][:, None, :, None, None] * weights[:, :, None]
+    source, target = Layout(images * bands, width, depth), Layout(images * height, outputs)
+    return Stencil.from_taps(places, shares, source, target)
 
 
-def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, before: Stencil, after: Stencil) -> Tensor:
-    outputs, inputs = weight.shape[:2]
-    filters = weight.new_tensor(_FILTER) @ weight.permute(2, 3, 0, 1).reshape(3, -1)
-    if (
-        bias is not None
-    ):  # the product at the point 1 reaches every row once, and the centre column does not move
-        bias = F.pad(bias, (4 * outputs, (3 * PRODUCTS - 5) * outputs))
-    return Route((before,), after, groups=PRODUCTS)(x, filters.view(-1, inputs, 1, 1), bias)
+def convolve(
+    x: Tensor, weight: Tensor, bias: Tensor | None, before: Stencil, after: Stencil, across: Transforms
+) -> Tensor:
+    transform = weight.new_tensor(np.kron(FOURS.filter, across.filter))
+    filters = transform @ weight.permute(2, 3, 0, 1).reshape(9, -1)
+    y = Route((before,), after, groups=before.target.depth)(x, filters.view(-1, weight.shape[1], 1, 1), None)
+    return y if bias is None else y.add_(bias[:, None, None])
