@@ -28,6 +28,11 @@ def kernel(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
+def bare_kernel(function: Function) -> Function:
+    """A kernel that makes no array, and so need not count references to those that it hands on."""
+    return kernel(function, _nrt=False)
+
+
 def step(function: Function) -> Function:
     """A small part of a kernel, written into it so that its loops can vectorise."""
     return cast(Function, numba.njit(function, inline="always", error_model="numpy"))

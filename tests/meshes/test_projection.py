@@ -6,6 +6,7 @@ from references import CUBE_FACES, CUBE_VERTICES, first_hits, normalised
 from scipy.spatial import ConvexHull
 
 import spherize as sz
+from spherize.meshes.twins import without_twins
 
 GRIDS = [sz.Equirect(24), sz.Equirect(9, 13), sz.Equirect(1), sz.Healpix(0), sz.Healpix(3)]
 EVERYTHING = "depth,rays,shading"
@@ -144,3 +145,21 @@ def test_bad_arguments_are_explained():
     cube.faces[0, 0] = 99
     with pytest.raises(IndexError):
         sz.project(cube, grid)
+
+
+@pytest.mark.parametrize("grid", [sz.Equirect(24), sz.Healpix(3)], ids=str)
+def test_the_back_of_each_face_is_drawn_once(grid):
+    front = soup(1)
+    both = sz.Mesh(
+        np.tile(front.vertices, (2, 1)), [*front.faces, *front.faces[:, ::-1] + len(front.vertices)]
+    )
+    assert len(front.faces) <= len(without_twins(both.vertices, both.faces)) < 1.4 * len(front.faces)
+    torch.testing.assert_close(sz.project(both, grid, EVERYTHING)[0], sz.project(front, grid)[0])
+
+
+def test_mirrored_and_scaled_faces_are_no_twins():
+    corners = np.random.default_rng(0).normal(size=(2000, 3, 3))
+    factors = np.array([[1, 1, 1], [1, 1, -1], [-1, 1, 1], [-1, -1, -1], [2, 2, 2]])
+    vertices = (corners * factors[:, None, None]).reshape(-1, 3)
+    faces = np.arange(len(vertices)).reshape(-1, 3)
+    assert len(without_twins(vertices, faces)) == len(faces)

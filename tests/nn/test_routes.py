@@ -59,7 +59,8 @@ def test_winograd(method, seed, monkeypatch, products):
 
 
 @pytest.mark.parametrize(
-    ("method", "shape"), [("swhdc", (30, 62)), ("swhdc", (31, 62)), ("wrap", (31, 61)), ("healpix", (3072,))]
+    ("method", "shape"),
+    [("swhdc", (30, 62)), ("swhdc", (31, 62)), ("wrap", (31, 61)), ("healpix", (3072,))],
 )
 def test_winograd_on_an_image_that_is_cut_into_bands(method, shape, monkeypatch, products):
     calls, bands = [], routes._bands

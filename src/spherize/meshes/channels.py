@@ -6,14 +6,16 @@ from functools import lru_cache
 import numpy as np
 
 from spherize.errors import InputWarning
-from spherize.grids import Healpix, RingGrid
+from spherize.grids import Equirect, Healpix, RingGrid
 from spherize.grids.grid import Floats, Integers, Singles
 from spherize.grids.healpix import base_faces
 from spherize.jit import kernel
+from spherize.meshes import meridians
 from spherize.meshes.hull import convex_hull
 from spherize.meshes.mesh import Mesh, normalise
 from spherize.meshes.rasteriser import Faces, cast, face_at_origin, farthest_distances
 from spherize.meshes.rays import grid_rays, scattered_rays
+from spherize.meshes.twins import without_twins
 from spherize.meshes.vectors import Vector, cross, dot, minus, point, times
 
 # STM's rays start on the unit sphere, so the mesh is kept just inside it.
@@ -24,7 +26,10 @@ LIGHTS = STUDIO_RADIUS * np.concatenate([np.eye(3), -np.eye(3)])
 
 def depth(mesh: Mesh, grid: RingGrid) -> Singles:
     """SWHDC, section IV-A: the farthest hit of the ray from the centre, and 0 for a miss."""
-    distances = farthest_distances(*normalise(mesh), grid_rays(grid))
+    if isinstance(grid, Equirect):
+        distances = meridians.farthest_distances(*_surface(mesh, 1.0), grid)
+    else:
+        distances = farthest_distances(*_surface(mesh, 1.0), grid_rays(grid))
     if distances.max() == 0:
         _warn_flat(mesh, grid)
     return distances[None]
@@ -35,7 +40,7 @@ def rays(mesh: Mesh, grid: RingGrid) -> Singles:
 
     The mesh's three channels come first, and then its convex hull's. A miss is 1, 0, 0.
     """
-    vertices, faces = normalise(mesh, RAYS_RADIUS)
+    vertices, faces = _surface(mesh, RAYS_RADIUS)
     channels = np.empty((6, grid.size), np.float32)
     for out, surface in ((channels[:3], faces), (channels[3:], convex_hull(vertices, faces))):
         reach, face = _first_hits(vertices, surface, grid)
@@ -47,7 +52,7 @@ def rays(mesh: Mesh, grid: RingGrid) -> Singles:
 
 def shading(mesh: Mesh, grid: RingGrid) -> Singles:
     """STM, section 4.2: the grey that the camera over a pixel's base face sees toward its first hit."""
-    vertices, faces = normalise(mesh, RAYS_RADIUS)
+    vertices, faces = _surface(mesh, RAYS_RADIUS)
     reach, first_face = _first_hits(vertices, faces, grid)
     if not reach.any():
         _warn_flat(mesh, grid)
@@ -76,6 +81,11 @@ def size(mesh: Mesh, grid: RingGrid) -> Singles:
         np.linalg.norm(np.ptp(points[faces.ravel()], axis=0)) for points in (mesh.vertices, vertices)
     ]
     return np.full((1, grid.size), np.log(lengths[0] / lengths[1]), np.float32)
+
+
+def _surface(mesh: Mesh, radius: float) -> tuple[Floats, Integers]:
+    vertices, faces = normalise(mesh, radius)
+    return vertices, without_twins(vertices, faces)
 
 
 def _first_hits(vertices: Floats, faces: Integers, grid: RingGrid) -> tuple[Singles, Faces]:

@@ -1,8 +1,7 @@
 """Where rays that share one origin meet a mesh.
 
-With one origin no tree is needed: each triangle (a, b, c) bounds the bands and longitudes that it can
-cover, and a ray d meets it when d is on the inner side of the planes b×c, c×a and a×b. The three
-products with d sum to det(a, b, c) / distance, so the loop over rays needs no division, and vectorises.
+With one origin no tree is needed: each triangle's cone bounds the bands and longitudes that it can cover.
+The loop over the rays there needs no division, and vectorises.
 """
 
 import math
@@ -12,17 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spherize.grids.grid import Floats, Integers, Singles
-from spherize.jit import kernel
+from spherize.jit import bare_kernel, kernel
+from spherize.meshes.cones import EDGE_ON, EDGE_TOLERANCE, angles, cone, slack
 from spherize.meshes.rays import Rays
-from spherize.meshes.vectors import Vector, cross, dot, minus, point, times
+from spherize.meshes.vectors import cross, dot, minus, point
 
-# Symmetric shapes put edges exactly through poles and pixel centres. A ray this close to an edge, in
-# radians, meets the faces on both sides of it.
-EDGE_TOLERANCE = 1e-8
-# Bounds are wider again, so that they never cut off a ray that the edge test would accept.
-BOUNDS_MARGIN = 1e-6
-# A face whose plane passes this close to the origin is seen edge-on.
-EDGE_ON = 1e-6
 LANES = 8
 
 Faces = NDArray[np.int32]
@@ -40,7 +33,7 @@ class Hits(NamedTuple):
 def farthest_distances(vertices: Floats, faces: Integers, rays: Rays) -> Singles:
     """The distance along each ray to its farthest hit, and 0 for a miss."""
     least = np.full(rays.start[-1], np.inf, np.float32)
-    _rasterise(vertices, faces, rays, rays.cells, least, None)
+    _rasterise(vertices, faces, angles(vertices), rays, rays.cells, least, None)
     return np.reciprocal(least, out=least)
 
 
@@ -48,7 +41,7 @@ def cast(vertices: Floats, faces: Integers, rays: Rays) -> Hits:
     """Both ends of each ray's hits, in lengths of the ray. A miss has the face −1."""
     least, greatest = np.full(rays.start[-1], np.inf, np.float32), np.zeros(rays.start[-1], np.float32)
     far_face, near_face = np.full((2, rays.start[-1]), -1, np.int32)
-    _rasterise(vertices, faces, rays, rays.cells, least, (far_face, greatest, near_face))
+    _rasterise(vertices, faces, angles(vertices), rays, rays.cells, least, (far_face, greatest, near_face))
     return Hits(
         np.reciprocal(greatest, out=greatest, where=near_face >= 0),
         near_face,
@@ -75,10 +68,11 @@ def face_at_origin(vertices: Floats, faces: Integers) -> int:
     return -1
 
 
-@kernel
+@bare_kernel
 def _rasterise(
     vertices: Floats,
     faces: Integers,
+    seen_at: tuple[Floats, Floats],
     rays: Rays,
     cells: Integers | None,
     least: Singles,
@@ -89,30 +83,11 @@ def _rasterise(
     Numba compiles a version for each mix of `None` arguments, without the code that those switch off.
     """
     top, bottom, band_at, count, phase, start, table, scale, z, u, v, _ = rays
-    height, turns = _angles(vertices)
     for face in range(len(faces)):
-        i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
-        a, b, c = point(vertices, i), point(vertices, j), point(vertices, k)
-        normal = cross(minus(b, a), minus(c, a))
-        volume = dot(a, normal)
-        if not volume * volume > EDGE_ON**2 * dot(normal, normal):
+        p, q, r, plane, low, high, west, east = cone(vertices, faces, face, seen_at)
+        if low > high:
             continue
-        if volume < 0:
-            b, c, j, k = c, b, k, j
-        p, q, r = cross(b, c), cross(c, a), cross(a, b)
-        plane = times(normal, 1 / volume)
-        slack_p, slack_q, slack_r = _slack(p), _slack(q), _slack(r)
-
-        north = p[2] >= -slack_p and q[2] >= -slack_q and r[2] >= -slack_r
-        south = p[2] <= slack_p and q[2] <= slack_q and r[2] <= slack_r
-        high = 1.0 if north else max(height[i], height[j], height[k])
-        low = -1.0 if south else min(height[i], height[j], height[k])
-        low, high = _with_bulge(low, high, p, b, c)
-        low, high = _with_bulge(low, high, q, c, a)
-        low, high = _with_bulge(low, high, r, a, b)
-        low, high = low - BOUNDS_MARGIN, high + BOUNDS_MARGIN
-        west, east = (0.0, 2.0) if north or south else _longitudes(turns[i], turns[j], turns[k])
-
+        slack_p, slack_q, slack_r = slack(p), slack(q), slack(r)
         for band in range(band_at[int(max(0.0, 1 - high) / 2 * (len(band_at) - 1))], len(top)):
             if top[band] < low:
                 break
@@ -153,17 +128,6 @@ def _rasterise(
 
 
 @kernel
-def _angles(vertices: Floats) -> tuple[Floats, Floats]:
-    """Each vertex's cos φ, and its longitude in turns."""
-    height, turns = np.empty(len(vertices)), np.empty(len(vertices))
-    for i in range(len(vertices)):
-        p = point(vertices, i)
-        height[i] = p[2] / math.sqrt(dot(p, p))
-        turns[i] = math.atan2(p[1], p[0]) / (2 * math.pi)
-    return height, turns
-
-
-@kernel
 def _whole_vectors(begin: int, end: int, rays: int) -> tuple[int, int]:
     """Widen a run within its band's `rays`: testing a few more is cheaper than a scalar remainder."""
     length = end - begin
@@ -171,27 +135,3 @@ def _whole_vectors(begin: int, end: int, rays: int) -> tuple[int, int]:
         length = min(rays, (length + LANES - 1) & -LANES)
     begin = min(begin, rays - length)
     return begin, begin + length
-
-
-@kernel
-def _slack(edge: Vector) -> float:
-    return EDGE_TOLERANCE * (abs(edge[0]) + abs(edge[1]) + abs(edge[2]))
-
-
-@kernel
-def _with_bulge(low: float, high: float, edge: Vector, a: Vector, b: Vector) -> tuple[float, float]:
-    """Widen a range of cos φ where the arc from a to b turns back between its ends."""
-    rise_a, rise_b = edge[0] * a[1] - edge[1] * a[0], edge[0] * b[1] - edge[1] * b[0]
-    if rise_a * rise_b >= 0:
-        return low, high
-    peak = math.sqrt((edge[0] ** 2 + edge[1] ** 2) / dot(edge, edge))
-    return (low, max(high, peak)) if rise_a > 0 else (min(low, -peak), high)
-
-
-@kernel
-def _longitudes(a: float, b: float, c: float) -> tuple[float, float]:
-    """The range, in turns from 0, of a triangle that holds no pole and so spans under half a turn."""
-    to_b, to_c = b - a - np.rint(b - a), c - a - np.rint(c - a)
-    west, east = a + min(0.0, to_b, to_c) - BOUNDS_MARGIN, a + max(0.0, to_b, to_c) + BOUNDS_MARGIN
-    whole = np.floor(west)
-    return west - whole, east - whole

@@ -45,6 +45,8 @@ def _pixels(x: Tensor, groups: int) -> Tensor:
 
 def _times(x: Tensor, matrices: Tensor) -> Tensor:
     (groups, _, channels), (batch, _, height, width) = matrices.shape, x.shape
-    y = torch.empty(batch, groups * channels, height, width, dtype=x.dtype, memory_format=torch.channels_last)
+    y = torch.empty(
+        batch, groups * channels, height, width, dtype=x.dtype, memory_format=torch.channels_last
+    )
     torch.bmm(_pixels(x, groups), matrices, out=_pixels(y, groups))
     return y

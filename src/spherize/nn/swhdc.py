@@ -28,7 +28,9 @@ def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Tap
     if torch.compiler.is_exporting() and (groups > 1 or is_thin):
         return in_bands(x, weight, bias, groups, taps)
     if winograd.pays(x, weight, taps.window, groups, taps.output_height):
-        return winograd.convolve(x, weight, bias, _to_products(taps), _from_products(taps), winograd.COLUMNS)
+        return winograd.convolve(
+            x, weight, bias, _to_products(taps), _from_products(taps), winograd.COLUMNS
+        )
     if is_depthwise(x, weight, groups) or has_few_pixels(x, weight):
         return convolve_patches(x, weight, bias, groups, _patches(taps))
     # Multiplying first computes every input column, and so wastes what a stride skips.

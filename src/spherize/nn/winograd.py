@@ -53,7 +53,7 @@ FOURS = Transforms.of(
 # For 0, ±1 and ∞. Fours both ways would round five times worse.
 PAIRS = Transforms.of(
     [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],
-    [[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]],
+    np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
     [[1, 1, 1, 0], [0, 1, -1, -1]],
 )
 # Each pixel times each of the kernel's columns, which the stencil after the products then shifts.
@@ -89,7 +89,7 @@ def to_products(pixels: Integers, source: Layout, across: Transforms) -> Stencil
 
 
 def from_products(columns: Integers, weights: Floats, width: int, images: int) -> Stencil:
-    """Each output (row, column) sums, for each set of products, some `columns` (…, sets, n) by `weights`."""
+    """An output (row, column) sums, for each set of products, its `columns` (…, sets, n) by `weights`."""
     (height, outputs, sets, _), (size, products) = columns.shape, FOURS.output.shape
     bands, row, depth = FOURS.blocks(height), np.arange(height), products * sets
     lines = (np.arange(images)[:, None] * bands + row // size).reshape(images, height, 1, 1, 1, 1)
@@ -105,5 +105,7 @@ def convolve(
 ) -> Tensor:
     transform = weight.new_tensor(np.kron(FOURS.filter, across.filter))
     filters = transform @ weight.permute(2, 3, 0, 1).reshape(9, -1)
-    y = Route((before,), after, groups=before.target.depth)(x, filters.view(-1, weight.shape[1], 1, 1), None)
+    y = Route((before,), after, groups=before.target.depth)(
+        x, filters.view(-1, weight.shape[1], 1, 1), None
+    )
     return y if bias is None else y.add_(bias[:, None, None])

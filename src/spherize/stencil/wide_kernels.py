@@ -10,8 +10,8 @@ import numpy as np
 from numba import prange
 
 from spherize.jit import kernel, parallel_kernel
+from spherize.lanes import add_product, load, store, times, zeros
 from spherize.stencil.kernels import Array
-from spherize.stencil.lanes import add_product, load, store, times, zeros
 
 ROWS_PER_JOB = 32
 
