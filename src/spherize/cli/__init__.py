@@ -1,5 +1,6 @@
 """The `spherize` command: parse, call, print. Each command imports what it needs, so that help is quick."""
 
+import atexit
 import gc
 import os
 import signal
@@ -69,10 +70,20 @@ def command() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = [1]
+    atexit.register(_leave, status)  # first, so that it runs after every library's handler
     try:
         main()
-    finally:
-        gc.freeze()
+    except SystemExit as stop:
+        status[0] = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        raise
+
+
+def _leave(status: list[int]) -> None:
+    """Taking PyTorch's modules apart is a tenth of a short run."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status[0])
 
 
 def main(arguments: list[str] | None = None) -> None:

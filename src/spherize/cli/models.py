@@ -1,5 +1,6 @@
 """Commands that use a trained model."""
 
+import gc
 import json
 import os
 from pathlib import Path
@@ -24,12 +25,11 @@ def predict(
     coverage: Coverage = None,
 ) -> None:
     """Print each file's class or numbers, or write its mask or map."""
-    from spherize.data.readers import reads_maps
     from spherize.io.suffixes import MAP_SUFFIXES, MESH_SUFFIXES
-    from spherize.training.hardware import best_device
-    from spherize.training.saved import load
 
-    trained = load(model).to(best_device())
+    trained = _loaded(model)
+    from spherize.data.readers import reads_maps
+
     wanted = (MAP_SUFFIXES, "maps") if reads_maps(trained.recipe.channels) else (MESH_SUFFIXES, "meshes")
     paths = [
         path
@@ -48,6 +48,19 @@ def predict(
             say(*result.values())
         else:
             say(result["file"], *(f"{name}={value:.6g}" for name, value in result["values"].items()))
+
+
+def _loaded(run: Path) -> Any:
+    """The model, on its device. Imports make much and free nothing, so the collector is spared them."""
+    gc.disable()
+    try:
+        from spherize.training.hardware import best_device
+        from spherize.training.saved import load
+
+        return load(run).to(best_device())
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _written(predictions: Any, paths: list[Path], out: Path) -> Any:
