@@ -78,7 +78,9 @@ class Inputs:
         if isinstance(item, Mesh):
             if channels == DIGIT:
                 raise InputError(f"{item.name}: is a mesh, and this model was trained on digits")
-            return Meshes(self.reading).projection(item)
+            return Meshes(self.reading).map_of(item)
+        if self.reading.align:
+            raise InputError(f"{name}: is a map, and this model aligns each mesh first; give it the mesh")
         values = item.values if isinstance(item, Map) else item
         if self._is_digit(values):
             return draw_digits(values[None], np.eye(3)[None], grid)[0]

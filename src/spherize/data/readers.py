@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from spherize.errors import InputError, naming
 from spherize.grids import RingGrid
+from spherize.grids.grid import Floats, Singles
 from spherize.io import MeshFile, read_mesh
 from spherize.io.map_file import read_as
 from spherize.io.maps import IGNORED, Kind, Map, Options, distinct
 from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
-from spherize.meshes import Projection
+from spherize.meshes import Mesh, Projection
+from spherize.meshes.alignment import aligned
 
 DIGIT, RGB, RGBD, FIELDS = "digit", "rgb", "rgbd", "fields"
 
@@ -37,6 +39,7 @@ class Reading(NamedTuple):
     depth_scale: float = 1.0
     ignore: int = IGNORED
     averaging: bool = True
+    align: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,18 @@ class Meshes(Reader):
         return MeshFile.read(item.path, self.reading.up).digest()
 
     def read(self, item: Item) -> NDArray[Any]:
-        return self.projection(read_mesh(item.path, self.reading.up))
+        return self.map_of(read_mesh(item.path, self.reading.up))
+
+    def map_of(self, mesh: Mesh, pose: Floats | None = None) -> Singles:
+        """With `align`, a pose acts along the shape's own axes, and only its stretch remains."""
+        if pose is not None:
+            mesh = (aligned(mesh) if self.reading.align else mesh).transformed(pose)
+        return self.projection(aligned(mesh) if self.reading.align else mesh)
+
+    def moves_with(self, pose: Floats) -> bool:
+        """Whether turning the mesh turns its map. Only quarter turns keep the lights and the cameras."""
+        is_lit = "shading" in self.projection.kinds
+        return not self.reading.align and (not is_lit or np.allclose(pose, pose.round()))
 
 
 class Maps(Reader):

@@ -58,13 +58,10 @@ class Cached(Source):
 
     def _posed(self, item: int, pose: Floats) -> NDArray[Any]:
         reader, is_still = self.shelf.reader, (pose == np.eye(3)).all()
-        # A mesh's lights and cameras stay put, and only quarter turns take them onto each other.
-        is_square = not isinstance(reader, Meshes) or np.allclose(pose, pose.round())
-        order = pixel_order(self.grid, pose) if is_square and not is_still else None
-        if (
-            isinstance(reader, Meshes) and not is_still and order is None
-        ):  # the mesh moves, never its picture
-            return reader.projection(read_mesh(self.items[item].path, reader.reading.up).transformed(pose))
+        moves = not is_still and (not isinstance(reader, Meshes) or reader.moves_with(pose))
+        order = pixel_order(self.grid, pose) if moves else None
+        if isinstance(reader, Meshes) and not is_still and order is None:  # a projection is never blended
+            return reader.map_of(read_mesh(self.items[item].path, reader.reading.up), pose)
         values = self.shelf.array(self.items[item], self.digests[item])
         if order is not None:
             return values.reshape(len(values), -1).take(order, axis=1).reshape(values.shape)

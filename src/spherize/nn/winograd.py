@@ -71,7 +71,7 @@ def pays(x: Tensor, weight: Tensor, window: Window, groups: int, height: int) ->
         return False
     pixels = x.shape[2] * x.shape[3]
     # The transformed filters are over twice the weights' size, and training keeps them and their gradient.
-    least = (8 if weight.requires_grad and torch.is_grad_enabled() else 2) * outputs
+    least = (5 if weight.requires_grad and torch.is_grad_enabled() else 2) * outputs
     is_large = inputs >= MIN_CHANNELS and 2 * inputs >= outputs and len(x) * pixels >= least
     fits_blocks = -height % len(FOURS.output) <= height // 4
     return is_large and fits_blocks and pixels <= MAX_PIXELS and not torch.is_autocast_enabled("cpu")

@@ -17,11 +17,13 @@ from spherize.training.checkpoint import Checkpoint, Weights
 from spherize.training.hardware import has_fast_bf16
 from spherize.training.history import Epoch, best_epoch, epoch_line
 from spherize.training.model import TrainedModel
+from spherize.training.muon import Muon
 from spherize.training.ranks import Ranks
 from spherize.training.recipe import Optimiser
 from spherize.training.scoring import records_of
 
 WARM_UP = 0.2  # the share of a one-cycle schedule's steps in which the learning rate rises
+OPTIMISERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}
 
 
 def learning_rate_factor(optimiser: Optimiser, step: int, steps_per_epoch: int, epochs: int) -> float:
@@ -48,7 +50,7 @@ class Loop:
             recipe.precision == "auto" and has_fast_bf16(ranks.device)
         )
         self.joined = ranks.joined(model)
-        kind = torch.optim.AdamW if recipe.optimiser.name == "adamw" else torch.optim.Adam
+        kind = OPTIMISERS[recipe.optimiser.name]
         learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.optimiser = kind(learned, weight_decay=recipe.optimiser.weight_decay, fused=True)
 
@@ -90,7 +92,7 @@ class Loop:
         records, waiting = self._train(len(history))
         self.ranks.share_buffers(model)
         with torch.autocast(self.ranks.device.type, torch.bfloat16, self.bf16):
-            validation = records_of(model, self.validation, self.ranks, is_final=False)
+            validation = records_of(model, self.validation, self.ranks, with_bar=False)
         scores = {
             "train": model.summary(np.concatenate(self.ranks.gathered(records))),
             "val": model.summary(validation),
@@ -124,12 +126,12 @@ class Loop:
                 self.optimiser.param_groups[0]["lr"] = settings.learning_rate * factor
                 maps, truths = (torch.from_numpy(part).to(device, non_blocking=True) for part in batch)
                 with torch.autocast(device.type, torch.bfloat16, self.bf16):
-                    outputs = self.joined(maps)
-                    loss = self.model.loss(outputs, truths)
+                    outputs = self.joined(maps, apart=True).unflatten(0, (-1, len(maps)))
+                    loss = torch.stack([self.model.loss(own, truths) for own in outputs]).mean()
                 loss.backward()
                 self.optimiser.step()
                 self.optimiser.zero_grad()
-                records.append(self.model.records(outputs.detach(), truths))
+                records.append(self.model.records(outputs.detach().mean(0), truths))
                 asked = time.perf_counter()
         return torch.cat(records).cpu().numpy(), waiting
 

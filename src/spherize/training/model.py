@@ -17,6 +17,7 @@ from spherize.errors import InputError, all_or_refuse
 from spherize.grids import RingGrid, network_grid
 from spherize.grids.grid import Floats, Integers, Singles
 from spherize.io.maps import Map
+from spherize.models.compact import Compact
 from spherize.training.recipe import Recipe
 
 Summary = dict[str, Any]
@@ -54,8 +55,10 @@ class TrainedModel(nn.Module, ABC):
     def grid(self) -> RingGrid:
         return network_grid(self.recipe.grid)
 
-    def forward(self, maps: Tensor) -> Tensor:
-        return self.network(self._standardised(maps))
+    def forward(self, maps: Tensor, apart: bool = False) -> Tensor:
+        """With `apart`, an ensemble gives each member's outputs, one batch after another."""
+        network = self.network.apart if apart and isinstance(self.network, Compact) else self.network
+        return network(self._standardised(maps))
 
     def adapt(self, training: Iterable[Batch]) -> None:
         """Take what the task needs to know of the training targets."""
@@ -96,20 +99,22 @@ class TrainedModel(nn.Module, ABC):
         self, inputs: Input | Iterable[Input], up: str | None = None, **options: Any
     ) -> Iterator[dict[str, Any] | InputError]:
         """As `predict`, but an input that cannot be read yields its error, and the others go on."""
-        for item, row in self._rows(self.answer, inputs, up, options):
+        for item, row in self._rows(self, inputs, up, options):
             file = fspath(item) if isinstance(item, str | PathLike) else None
             yield row if isinstance(row, InputError) else {"file": file} | self.prediction(*row)
 
     def embed(self, inputs: Input | Iterable[Input], up: str | None = None, **options: Any) -> Tensor:
         """The features (N, D) that the last linear layer sees."""
-        rows = all_or_refuse(row for _, row in self._rows(self.features, inputs, up, options))
+        rows = all_or_refuse(self.embed_each(inputs, up, **options))
         if not rows:
             return self.infer(self.features, np.zeros((1, *self.recipe.input_shape), np.float32))[:0]
-        return torch.stack([features for features, _ in rows])
+        return torch.stack(rows)
 
-    def answer(self, maps: Tensor) -> Tensor:
-        """The outputs that are scored and predicted."""
-        return self(maps)
+    def embed_each(
+        self, inputs: Input | Iterable[Input], up: str | None = None, **options: Any
+    ) -> Iterator[Tensor | InputError]:
+        for _, row in self._rows(self.features, inputs, up, options):
+            yield row if isinstance(row, InputError) else row[0]
 
     def features(self, maps: Tensor) -> Tensor:
         if self.is_dense:

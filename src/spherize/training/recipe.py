@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from spherize.data.augmentation import Amount, Augmentation, Probability, Rotations
 from spherize.data.dataset import Task
-from spherize.data.readers import RGB, RGBD, Reading, channel_count, reads_maps
+from spherize.data.readers import DIGIT, RGB, RGBD, Reading, channel_count, reads_maps
 from spherize.errors import InputError
 from spherize.grids import Equirect, network_grid
 from spherize.io.coverage import parse_coverage
@@ -18,7 +18,7 @@ Count = Annotated[int, Meta(ge=1)]
 
 
 class Optimiser(Struct, frozen=True, forbid_unknown_fields=True):
-    name: Literal["adam", "adamw"] = "adamw"
+    name: Literal["adam", "adamw", "muon"] = "adamw"
     learning_rate: Annotated[float, Meta(gt=0, le=1000)] = 1e-3
     weight_decay: Amount = 0.0
     schedule: Literal["one-cycle", "step"] = "one-cycle"
@@ -34,12 +34,14 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     model: str = "compact"
     model_options: dict[str, Any] = field(default_factory=dict)
     pretrained: bool = False
+    start_from: str | None = None
     method: str = "auto"
     max_dilation: Count = 4
 
     grid: str = "equirect:64"
     channels: str = "depth"
     up: Literal["x", "y", "z"] | None = None
+    align: bool = False
     order: Literal["nested", "ring"] | None = None
     coverage: str | None = None
     missing: tuple[float, ...] = MISSING_DEPTH
@@ -75,6 +77,8 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
             parse_coverage(self.coverage)
         if self.augment.stretch.probability and reads_maps(self.channels):
             raise InputError("only meshes and digits can be stretched; set augment.stretch.probability = 0")
+        if self.align and (reads_maps(self.channels) or self.channels == DIGIT):
+            raise InputError("only meshes can be aligned; set align = false")
         if self.augment.colour.probability and self.channels not in (RGB, RGBD):
             raise InputError("only photos have colours; set augment.colour.probability = 0")
         if self.augment.blur.probability and not isinstance(grid, Equirect):
@@ -95,5 +99,12 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         options = Options(order or self.order, coverage or self.coverage, self.missing)
         grid = network_grid(self.grid)
         return Reading(
-            grid, self.channels, up or self.up, options, self.depth_scale, self.ignore, self.averaging
+            grid,
+            self.channels,
+            up or self.up,
+            options,
+            self.depth_scale,
+            self.ignore,
+            self.averaging,
+            self.align,
         )

@@ -21,18 +21,16 @@ def held_out_batches(model: TrainedModel, samples: Samples) -> FixedBatches:
     return FixedBatches(samples, recipe.batch_size, recipe.test_rotations, recipe.seed)
 
 
-def records_of(model: TrainedModel, samples: Samples, ranks: Ranks, is_final: bool = True) -> Floats:
+def records_of(model: TrainedModel, samples: Samples, ranks: Ranks, with_bar: bool = True) -> Floats:
     """Each sample's record, once and in order.
 
-    Processes share out whole batches, so their number changes no result. Final scores are `predict`'s.
+    Processes share out whole batches, so their number changes no result.
     """
     batches = held_out_batches(model, samples)
     own = range(ranks.rank, len(batches), ranks.size)
-    with progress_bar(shown=is_final) as bar:
+    with progress_bar(shown=with_bar) as bar:
         records = [
-            model.records(
-                model.infer(model.answer if is_final else model, maps), torch.from_numpy(truths)
-            ).numpy()
+            model.records(model.infer(model, maps), torch.from_numpy(truths)).numpy()
             for maps, truths in bar.track(batches.some(own), len(own), description="Scoring")
         ]
     shares = ranks.gathered(records)

@@ -35,8 +35,8 @@ class InUnits(TrainedModel):
         self.target_mean.copy_(mean.view_as(self.target_mean))
         self.target_std.copy_(std.view_as(self.target_std))
 
-    def forward(self, maps: Tensor) -> Tensor:
-        values = super().forward(maps) * self.target_std + self.target_mean
+    def forward(self, maps: Tensor, apart: bool = False) -> Tensor:
+        values = super().forward(maps, apart) * self.target_std + self.target_mean
         return values.float() if self.is_dense else values
 
     def scores(self, count: int, squares: Floats, sizes: Floats) -> Summary:

@@ -1,0 +1,42 @@
+"""One pose for a shape, however its file holds it."""
+
+import numpy as np
+
+from spherize.grids.grid import Floats, Integers
+from spherize.jit import kernel
+from spherize.meshes.mesh import Mesh, normalise
+from spherize.meshes.vectors import cross, dot, minus, point
+
+
+def aligned(mesh: Mesh) -> Mesh:
+    """Turned, and perhaps mirrored, onto its surface's principal axes.
+
+    It is longest along x and shortest along z, and its longer tail on each axis is the positive one. The
+    moments are integrals over the faces, so the way in which a surface is cut into triangles does not matter.
+    """
+    vertices, faces = normalise(mesh)
+    axes = np.linalg.eigh(_moments(vertices, faces)[0])[1].T[::-1]
+    skews = _moments(np.einsum("vj,ij->vi", vertices, axes, order="C"), faces)[1]
+    return mesh.transformed(axes * np.where(skews < 0, -1, 1)[:, None])
+
+
+@kernel
+def _moments(vertices: Floats, faces: Integers) -> tuple[Floats, Floats]:
+    """The second moments, and the third along each axis, each up to a positive factor."""
+    second, third = np.zeros((3, 3)), np.zeros(3)
+    for face in range(len(faces)):
+        a, b, c = (
+            point(vertices, faces[face, 0]),
+            point(vertices, faces[face, 1]),
+            point(vertices, faces[face, 2]),
+        )
+        normal = cross(minus(b, a), minus(c, a))
+        area, total = (
+            np.sqrt(dot(normal, normal)),
+            (a[0] + b[0] + c[0], a[1] + b[1] + c[1], a[2] + b[2] + c[2]),
+        )
+        for i in range(3):
+            third[i] += area * (total[i] * (a[i] ** 2 + b[i] ** 2 + c[i] ** 2) + a[i] * b[i] * c[i])
+            for j in range(3):
+                second[i, j] += area * (a[i] * a[j] + b[i] * b[j] + c[i] * c[j] + total[i] * total[j])
+    return second, third
