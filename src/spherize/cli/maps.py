@@ -15,7 +15,7 @@ GridName = Annotated[
     str, Option(metavar="NAME:SIZE", help="The grid that a mesh is projected on, such as healpix:5.")
 ]
 Channels = Annotated[
-    str, Option(metavar="KINDS", help="depth, rays, shading or size, or several with commas.")
+    str, Option(metavar="KINDS", help="depth, rays, shading, box or size, or several with commas.")
 ]
 Kind = Annotated[
     Literal["photo", "labels", "values"] | None,

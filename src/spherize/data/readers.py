@@ -96,9 +96,9 @@ class Meshes(Reader):
         return self.projection(aligned(mesh) if self.reading.align else mesh)
 
     def moves_with(self, pose: Floats) -> bool:
-        """Whether turning the mesh turns its map. Only quarter turns keep the lights and the cameras."""
-        is_lit = "shading" in self.projection.kinds
-        return not self.reading.align and (not is_lit or np.allclose(pose, pose.round()))
+        """Whether turning the mesh turns its map. Only quarter turns keep the lights and the box."""
+        has_axes = not {"shading", "box"}.isdisjoint(self.projection.kinds)
+        return not self.reading.align and (not has_axes or np.allclose(pose, pose.round()))
 
 
 class Maps(Reader):

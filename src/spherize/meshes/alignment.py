@@ -12,12 +12,29 @@ def aligned(mesh: Mesh) -> Mesh:
     """Turned, and perhaps mirrored, onto its surface's principal axes.
 
     It is longest along x and shortest along z, and its longer tail on each axis is the positive one. The
-    moments are integrals over the faces, so the way in which a surface is cut into triangles does not matter.
+    moments are integrals over the faces, so a surface's triangulation does not matter.
     """
     vertices, faces = normalise(mesh)
     axes = np.linalg.eigh(_moments(vertices, faces)[0])[1].T[::-1]
     skews = _moments(np.einsum("vj,ij->vi", vertices, axes, order="C"), faces)[1]
     return mesh.transformed(axes * np.where(skews < 0, -1, 1)[:, None])
+
+
+@kernel
+def squared_up(vertices: Floats, faces: Integers) -> Floats:
+    """Turned about z by at most 45°, so that the upright faces look most nearly along x and y."""
+    total = 0j
+    for face in range(len(faces)):
+        a = point(vertices, faces[face, 0])
+        normal = cross(minus(point(vertices, faces[face, 1]), a), minus(point(vertices, faces[face, 2]), a))
+        square = complex(normal[0], normal[1]) ** 2 / max(dot(normal, normal), 1e-300)
+        total += square * square * np.sqrt(dot(normal, normal))  # four times its heading, by its area
+    angle, turned = np.angle(total) / 4, vertices.copy()
+    cosine, sine = np.cos(angle), np.sin(angle)
+    for i in range(len(vertices)):
+        x, y, _ = point(vertices, i)
+        turned[i, 0], turned[i, 1] = cosine * x + sine * y, cosine * y - sine * x
+    return turned
 
 
 @kernel

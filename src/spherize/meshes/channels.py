@@ -11,6 +11,8 @@ from spherize.grids.grid import Floats, Integers, Singles
 from spherize.grids.healpix import base_faces
 from spherize.jit import kernel
 from spherize.meshes import meridians
+from spherize.meshes.alignment import squared_up
+from spherize.meshes.box import side_views
 from spherize.meshes.hull import convex_hull
 from spherize.meshes.mesh import Mesh, normalise
 from spherize.meshes.rasteriser import Faces, cast, face_at_origin, farthest_distances
@@ -26,10 +28,7 @@ LIGHTS = STUDIO_RADIUS * np.concatenate([np.eye(3), -np.eye(3)])
 
 def depth(mesh: Mesh, grid: RingGrid) -> Singles:
     """SWHDC, section IV-A: the farthest hit of the ray from the centre, and 0 for a miss."""
-    if isinstance(grid, Equirect):
-        distances = meridians.farthest_distances(*_surface(mesh, 1.0), grid)
-    else:
-        distances = farthest_distances(*_surface(mesh, 1.0), grid_rays(grid))
+    distances = _farthest(*_surface(mesh, 1.0), grid)
     if distances.max() == 0:
         _warn_flat(mesh, grid)
     return distances[None]
@@ -74,6 +73,19 @@ def shading(mesh: Mesh, grid: RingGrid) -> Singles:
     return grey
 
 
+def box(mesh: Mesh, grid: RingGrid) -> Singles:
+    """With its walls turned onto the axes: depth from the centroid and from its box's centre; side views."""
+    vertices, faces = normalise(mesh)
+    vertices, faces = squared_up(vertices, faces), without_twins(vertices, faces)
+    # Unreferenced vertices lie at the centroid, which is inside the box.
+    centred = vertices - [(column.min() + column.max()) / 2 for column in vertices.T]
+    centred /= np.sqrt(np.einsum("vi,vi->v", centred, centred).max())
+    depths = [_farthest(points, faces, grid) for points in (vertices, centred)]
+    if depths[0].max() == 0:
+        _warn_flat(mesh, grid)
+    return np.stack([*depths, *side_views(centred, faces, grid)])
+
+
 def size(mesh: Mesh, grid: RingGrid) -> Singles:
     """The logarithm of the radius that the other channels scale away, the same at every pixel."""
     vertices, faces = normalise(mesh)
@@ -86,6 +98,12 @@ def size(mesh: Mesh, grid: RingGrid) -> Singles:
 def _surface(mesh: Mesh, radius: float) -> tuple[Floats, Integers]:
     vertices, faces = normalise(mesh, radius)
     return vertices, without_twins(vertices, faces)
+
+
+def _farthest(vertices: Floats, faces: Integers, grid: RingGrid) -> Singles:
+    if isinstance(grid, Equirect):
+        return meridians.farthest_distances(vertices, faces, grid)
+    return farthest_distances(vertices, faces, grid_rays(grid))
 
 
 def _first_hits(vertices: Floats, faces: Integers, grid: RingGrid) -> tuple[Singles, Faces]:

@@ -11,7 +11,7 @@ import numpy as np
 from spherize.errors import InputError
 from spherize.grids import Grid, RingGrid
 from spherize.grids.grid import Singles
-from spherize.meshes.channels import depth, rays, shading, size
+from spherize.meshes.channels import box, depth, rays, shading, size
 from spherize.meshes.mesh import Mesh
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ CHANNELS = {
     "depth": Channels(("depth",), depth),
     "rays": Channels(("length", "cos", "sin", "hull length", "hull cos", "hull sin"), rays),
     "shading": Channels(("shading",), shading),
+    "box": Channels(("depth", "depth in the box", "height", "thickness"), box),
     "size": Channels(("size",), size),
 }
 
@@ -65,7 +66,8 @@ class Projection:
 def project(mesh: Mesh, grid: Grid, channels: str | Sequence[str] = "depth") -> torch.Tensor:
     """The float32 map (C, *grid.shape) of `mesh`, whatever its place, size and winding.
 
-    `channels` is "depth" (1 channel), "rays" (6), "shading" (1) or "size" (1), or several, with commas.
+    `channels` is "depth" (1 channel), "rays" (6), "shading" (1), "box" (4) or "size" (1); or several, with
+    commas.
 
     >>> from spherize import Equirect
     >>> corners = [[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]

@@ -19,8 +19,8 @@ class SideBySide(nn.ModuleList):
 class Compact(Network):
     """A stem, then `stages` that each halve the map and double its `width` channels; any input size.
 
-    The input is first averaged over blocks of side `pool`. Several `members` are an ensemble: each learns on
-    its own, and the network gives their mean.
+    The input is first averaged over blocks of side `pool`. Several `members` are an ensemble: each learns
+    on its own, and the network gives their mean.
     """
 
     def __init__(
