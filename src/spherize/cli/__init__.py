@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from spherize import __version__
-from spherize.cli import demo, maps, models, training
+from spherize.cli import demo, maps, models, similar, training
 from spherize.cli.output import report_error
 from spherize.console import note
 from spherize.errors import InputError
@@ -30,6 +30,7 @@ for function in (
     training.train,
     training.evaluate,
     models.predict,
+    similar.similar,
     models.export,
     maps.project,
     maps.resample,

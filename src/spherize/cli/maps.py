@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from spherize.cli.options import Coverage, Order, Up, files_in, output_stems
+from spherize.cli.options import Coverage, Order, Up, files_in, output_stems, refuse_same
 from spherize.cli.output import say, successes
 from spherize.console import note, on_all_cores
 from spherize.errors import InputError
@@ -95,7 +95,7 @@ def resample(
     from spherize.io.map_file import MISSING_DEPTH, read_as, write_map
     from spherize.io.maps import Options
 
-    _refuse_same(file, out)
+    refuse_same(file, out)
     target, own = parse_grid(grid), parse_grid(source) if source else None
     map = read_as(file, kind, Options(order, coverage, tuple(missing or MISSING_DEPTH), own, target))
     if kind is None and "labels" in map.kind:
@@ -129,7 +129,7 @@ def show(
     from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
     from spherize.meshes import Projection
 
-    _refuse_same(file, out)
+    refuse_same(file, out)
     if suffix_of(file) in MESH_SUFFIXES:
         projection = Projection.of(parse_grid(grid), channels)
         map, names = Map(projection(read_mesh(file, up)), projection.grid), projection.names
@@ -146,8 +146,3 @@ def show(
         out, map, titles, Perspective(700, 700, yaw=centre[0] - 180, pitch=centre[1]) if globe else None
     )
     say(out)
-
-
-def _refuse_same(file: Path, out: Path) -> None:
-    if out.exists() and file.exists() and out.samefile(file):
-        raise InputError(f"{out}: is the input itself, which would be lost; choose another --out")

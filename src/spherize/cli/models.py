@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from spherize.cli.options import Coverage, Json, Order, RunFolder, Up, files_in, output_stems
+from spherize.cli.options import Coverage, Json, Model, Order, RunFolder, Up, files_in, output_stems
 from spherize.cli.output import say, successes
 from spherize.errors import InputError
 
@@ -17,7 +17,7 @@ def predict(
     files: Annotated[
         list[str], Argument(metavar="FILE...", help="Meshes, panoramas or maps, or folders of them.")
     ],
-    model: Annotated[Path, Option(metavar="RUN", help="What `train --out` wrote.")],
+    model: Model = None,
     as_json: Json = False,
     out: Annotated[Path, Option(metavar="FOLDER", help="Where masks and maps go.")] = Path("predictions"),
     up: Up = None,
@@ -25,16 +25,11 @@ def predict(
     coverage: Coverage = None,
 ) -> None:
     """Print each file's class or numbers, or write its mask or map."""
-    from spherize.io.suffixes import MAP_SUFFIXES, MESH_SUFFIXES
-
-    trained = _loaded(model)
-    from spherize.data.readers import reads_maps
-
-    wanted = (MAP_SUFFIXES, "maps") if reads_maps(trained.recipe.channels) else (MESH_SUFFIXES, "meshes")
+    trained = loaded(model)
     paths = [
         path
         for file in files
-        for path in (files_in(Path(file), *wanted) if Path(file).is_dir() else [file])
+        for path in (inputs_in(Path(file), trained) if Path(file).is_dir() else [file])
     ]
     results = trained.predict_each(paths, up, order=order, coverage=coverage)
     for result in successes(
@@ -50,7 +45,16 @@ def predict(
             say(result["file"], *(f"{name}={value:.6g}" for name, value in result["values"].items()))
 
 
-def _loaded(run: Path) -> Any:
+def inputs_in(folder: Path, model: Any) -> list[Path]:
+    """The files of the kind that the model reads."""
+    from spherize.data.readers import reads_maps
+    from spherize.io.suffixes import MAP_SUFFIXES, MESH_SUFFIXES
+
+    wanted = (MAP_SUFFIXES, "maps") if reads_maps(model.recipe.channels) else (MESH_SUFFIXES, "meshes")
+    return files_in(folder, *wanted)
+
+
+def loaded(run: Path | None) -> Any:
     """The model, on its device. Imports make much and free nothing, so the collector is spared them."""
     gc.disable()
     try:

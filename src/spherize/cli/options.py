@@ -13,6 +13,10 @@ Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder, or a zip of one. Its layout tells the task.")
 ]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="What `train --out` wrote.")]
+Model = Annotated[
+    Path | None,
+    Option(metavar="RUN", help="What `train --out` wrote; by default, spherize's model of furniture."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without the files that cannot be read.")]
 Devices = Annotated[int, Option(min=1, metavar="N", help="GPUs on each machine, or CPU processes.")]
@@ -41,6 +45,11 @@ def files_in(folder: Path, suffixes: tuple[str, ...], what: str) -> list[Path]:
     if not (files := files_under(folder, suffixes)):
         raise InputError(f"{folder}: has no {what} ({', '.join(suffixes)})")
     return files
+
+
+def refuse_same(file: Path, out: Path) -> None:
+    if out.exists() and file.exists() and out.samefile(file):
+        raise InputError(f"{out}: is the input itself, which would be lost; choose another --out")
 
 
 def output_stems(paths: Sequence[Path]) -> list[Path]:

@@ -31,7 +31,10 @@ def train(
         str | None, Option(metavar="NAME|FILE.toml", help="By default, the one for the kind of data.")
     ] = None,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="One of spherize's networks, or a timm backbone.")
+        str | None,
+        Option(
+            metavar="NAME|RUN", help="A network or a timm backbone; or modelnet10 or a run, to start from."
+        ),
     ] = None,
     method: Annotated[
         str | None, Option(metavar="NAME", help="swhdc, healpix, tangent, wrap or planar.")

@@ -38,8 +38,8 @@ class FixedBatches:
         return self.some(range(len(self)))
 
     def some(self, numbers: range) -> Iterator[Batch]:
-        everything = np.arange(len(self.samples))
-        return _loaded(lambda number: self.batch(everything[number * self.size :][: self.size]), numbers)
+        everything = range(len(self.samples))
+        return _loaded(lambda n: self.batch(np.array(everything[n * self.size :][: self.size])), numbers)
 
     def poses(self, indices: Integers) -> Floats:
         if self.rotations == "none":

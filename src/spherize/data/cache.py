@@ -18,7 +18,7 @@ from spherize.io.whole import writing
 # Raise this whenever the same file and options would give another array.
 REVISION = 2
 # Only these are ever deleted, since the cache may be a folder that holds other things too.
-_OWN = ("maps/v[0-9]*-*", "archives/zip-*")
+_OWN = ("maps/v[0-9]*-*", "embeddings/v[0-9]*-*", "archives/zip-*")
 
 
 def cache_folder() -> Path:

@@ -13,16 +13,22 @@ from torch import Tensor
 
 from spherize.data.digits import draw_digits
 from spherize.data.layouts.pairs import depth_beside
-from spherize.data.readers import DIGIT, RGBD, Item, Maps, Meshes, Reading, channel_count, reads_maps
+from spherize.data.readers import DIGIT, RGB, RGBD, Item, Maps, Meshes, Reading, channel_count, reads_maps
 from spherize.errors import InputError, naming
 from spherize.grids.grid import Singles
 from spherize.io import read_mesh
 from spherize.io.map_file import as_kind
 from spherize.io.maps import Map
 from spherize.io.npy import array_as_map, read_npy
+from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
 from spherize.meshes import Mesh
+from spherize.meshes.portrait import portrait
 
 Input = str | PathLike[str] | Mesh | Map | NDArray[Any] | Tensor
+
+
+def item_at(path: Path, reading: Reading) -> Item:
+    return Item(path, None, depth_beside(path) if reading.channels == RGBD else None)
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,19 @@ class Inputs:
         values, source = self._resampled(item)
         return values, source if self.keeps_source else None
 
+    def likeness(self, path: Path) -> NDArray[Any]:
+        """A small image by which a person knows the file."""
+        from spherize.io.picture import first_panel
+
+        if suffix_of(path) in MESH_SUFFIXES:
+            return portrait(read_mesh(path, self.reading.up))[..., None].repeat(3, axis=2)
+        is_photo = self.reading.channels in (RGB, RGBD)
+        return first_panel(Map(self.read(path)[0], self.reading.grid, "photo" if is_photo else "values"))
+
     def _resampled(self, item: Any) -> tuple[Singles, Map]:
         reader = Maps(self.reading)
         if isinstance(item, str | PathLike):
-            return reader.framed(
-                Item(Path(item), None, depth_beside(Path(item)) if self.reading.channels == RGBD else None)
-            )
+            return reader.framed(item_at(Path(item), self.reading))
         if isinstance(item, Mesh):
             raise InputError(f"{item.name}: is a mesh, and this model reads maps")
         with naming("an array"):
@@ -79,7 +92,7 @@ class Inputs:
             if channels == DIGIT:
                 raise InputError(f"{item.name}: is a mesh, and this model was trained on digits")
             return Meshes(self.reading).map_of(item)
-        if self.reading.align:
+        if self.reading.align == "axes":
             raise InputError(f"{name}: is a map, and this model aligns each mesh first; give it the mesh")
         values = item.values if isinstance(item, Map) else item
         if self._is_digit(values):

@@ -18,7 +18,7 @@ from spherize.io.map_file import read_as
 from spherize.io.maps import IGNORED, Kind, Map, Options, distinct
 from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
 from spherize.meshes import Mesh, Projection
-from spherize.meshes.alignment import aligned
+from spherize.meshes.alignment import ALIGNMENTS
 
 DIGIT, RGB, RGBD, FIELDS = "digit", "rgb", "rgbd", "fields"
 
@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     depth_scale: float = 1.0
     ignore: int = IGNORED
     averaging: bool = True
-    align: bool = False
+    align: str | None = None
 
 
 @dataclass(frozen=True)
@@ -90,15 +90,14 @@ class Meshes(Reader):
         return self.map_of(read_mesh(item.path, self.reading.up))
 
     def map_of(self, mesh: Mesh, pose: Floats | None = None) -> Singles:
-        """With `align`, a pose acts along the shape's own axes, and only its stretch remains."""
-        if pose is not None:
-            mesh = (aligned(mesh) if self.reading.align else mesh).transformed(pose)
-        return self.projection(aligned(mesh) if self.reading.align else mesh)
+        """With `align`, a pose acts along the shape's own axes, and the shape is then aligned again."""
+        settled = ALIGNMENTS[self.reading.align]
+        return self.projection(settled(mesh if pose is None else settled(mesh).transformed(pose)))
 
     def moves_with(self, pose: Floats) -> bool:
         """Whether turning the mesh turns its map. Only quarter turns keep the lights and the box."""
-        has_axes = not {"shading", "box"}.isdisjoint(self.projection.kinds)
-        return not self.reading.align and (not has_axes or np.allclose(pose, pose.round()))
+        has_axes = self.reading.align or not {"shading", "box"}.isdisjoint(self.projection.kinds)
+        return self.reading.align != "axes" and (not has_axes or np.allclose(pose, pose.round()))
 
 
 class Maps(Reader):

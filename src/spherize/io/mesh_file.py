@@ -14,8 +14,9 @@ from spherize.io.gltf import external_buffers, parse_gltf
 from spherize.io.obj import parse_obj
 from spherize.io.off import parse_off
 from spherize.io.ply import parse_ply
+from spherize.io.step import parse_step
 from spherize.io.stl import parse_stl
-from spherize.io.suffixes import MESH_SUFFIXES
+from spherize.io.suffixes import GLTF_SUFFIXES, MESH_SUFFIXES
 from spherize.meshes import Mesh
 
 _PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
@@ -23,8 +24,9 @@ _PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
     ".obj": parse_obj,
     ".stl": parse_stl,
     ".ply": parse_ply,
+    ".step": parse_step,
+    ".stp": parse_step,
 }
-_GLTF_SUFFIXES = (".gltf", ".glb")
 
 # Quarter turns that bring each axis to +z.
 _TO_Z_UP = {"x": [[0, 0, -1], [0, 1, 0], [1, 0, 0]], "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]]}
@@ -52,7 +54,7 @@ class MeshFile:
                 file.seek(0)
             if not (data := file.read()):
                 raise InputError("is empty")
-            if suffix in _GLTF_SUFFIXES:
+            if suffix in GLTF_SUFFIXES:
                 return cls(path, data, external_buffers(data, path), up or "y")
         return cls(path, data, {}, up or "z")
 
@@ -72,7 +74,7 @@ class MeshFile:
 
 
 def read_mesh(path: str | PathLike[str], up: str | None = None) -> Mesh:
-    """Read an OFF, OBJ, STL, PLY, glTF or GLB file as triangles, with z up.
+    """Read an OFF, OBJ, STL, PLY, glTF, GLB or STEP file as triangles, with z up.
 
     `up` names the file's upward axis: "x", "y" or "z". It is y for glTF, by that format's
     specification, and z otherwise. A file that cannot be read raises `InputError`.

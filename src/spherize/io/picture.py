@@ -59,18 +59,20 @@ def panels(map: Map) -> list[NDArray[Any]]:
     return [np.stack([*np.nan_to_num(colours).clip(0, 1), there], axis=-1, dtype=np.float32)]
 
 
-def thumbnail(map: Map, limits: tuple[float, float] | None = None) -> bytes:
-    """A photo, a mask, or a map's first channel, as a PNG."""
-    png, (low, high) = BytesIO(), limits or (None, None)
+def first_panel(map: Map) -> NDArray[Any]:
+    """A photo, a mask, or a map's first channel, as a small image."""
     first = replace(map, values=map.values[:1]) if map.kind == "values" else map
-    imsave(png, np.ma.masked_invalid(panels(unrolled(first, 128))[0]), low, high, COLOURS, "png")
+    return np.ma.masked_invalid(panels(unrolled(first, 128))[0])
+
+
+def thumbnail(map: Map, limits: tuple[float, float] | None = None) -> bytes:
+    png, (low, high) = BytesIO(), limits or (None, None)
+    imsave(png, first_panel(map), low, high, COLOURS, "png")
     return png.getvalue()
 
 
 def write_picture(path: Path, map: Map, titles: Sequence[str], globe: Perspective | None = None) -> None:
     """Draw each panel with longitude across and latitude up, or as a globe seen from above a view."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"{path}: a picture's name ends in one of {', '.join(_SUFFIXES)}")
     if len(map.values) > MAX_PANELS:
         raise InputError(
             f"cannot draw {len(map.values)} channels; the limit is {MAX_PANELS}, and they come first"
@@ -94,6 +96,24 @@ def write_picture(path: Path, map: Map, titles: Sequence[str], globe: Perspectiv
                 axis.set_major_formatter("{x}°")
         if map.kind == "values":
             figure.colorbar(drawn, shrink=0.8)
+    _save(figure, path)
+
+
+def write_sheet(path: Path, images: Sequence[NDArray[Any]], titles: Sequence[str]) -> None:
+    """Small images with their titles, six to a row."""
+    columns, rows, (height, width) = min(len(images), 6), -(-len(images) // 6), images[0].shape[:2]
+    figure = Figure(figsize=(2.2 * columns, (2.2 * height / width + 0.4) * rows), layout="constrained")
+    for index, (image, title) in enumerate(zip(images, titles, strict=True)):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        axes.set_title(title, parse_math=False, fontsize=9)
+        axes.imshow(image, COLOURS)
+        axes.set_axis_off()
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"{path}: a picture's name ends in one of {', '.join(_SUFFIXES)}")
     with writing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
 

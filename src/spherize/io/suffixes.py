@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-MESH_SUFFIXES = (".off", ".obj", ".stl", ".ply", ".gltf", ".glb")
+GLTF_SUFFIXES = (".gltf", ".glb")
+MESH_SUFFIXES = (".off", ".obj", ".stl", ".ply", *GLTF_SUFFIXES, ".step", ".stp")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
 FITS_SUFFIXES = (".fits", ".fit", ".fits.gz", ".fit.gz")
 MAP_SUFFIXES = (*IMAGE_SUFFIXES, *FITS_SUFFIXES, ".npy")

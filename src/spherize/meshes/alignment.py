@@ -1,5 +1,7 @@
 """One pose for a shape, however its file holds it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from spherize.grids.grid import Floats, Integers
@@ -8,7 +10,7 @@ from spherize.meshes.mesh import Mesh, normalise
 from spherize.meshes.vectors import cross, dot, minus, point
 
 
-def aligned(mesh: Mesh) -> Mesh:
+def on_principal_axes(mesh: Mesh) -> Mesh:
     """Turned, and perhaps mirrored, onto its surface's principal axes.
 
     It is longest along x and shortest along z, and its longer tail on each axis is the positive one. The
@@ -18,6 +20,18 @@ def aligned(mesh: Mesh) -> Mesh:
     axes = np.linalg.eigh(_moments(vertices, faces)[0])[1].T[::-1]
     skews = _moments(np.einsum("vj,ij->vi", vertices, axes, order="C"), faces)[1]
     return mesh.transformed(axes * np.where(skews < 0, -1, 1)[:, None])
+
+
+def on_walls(mesh: Mesh) -> Mesh:
+    normalise(mesh)  # which refuses faces that point outside the vertices
+    return Mesh(squared_up(mesh.vertices, mesh.faces), mesh.faces, mesh.name)
+
+
+ALIGNMENTS: dict[str | None, Callable[[Mesh], Mesh]] = {
+    None: lambda mesh: mesh,
+    "heading": on_walls,
+    "axes": on_principal_axes,
+}
 
 
 @kernel

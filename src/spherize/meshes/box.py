@@ -1,4 +1,4 @@
-"""A mesh in its box, seen from the six sides. Its flat faces stay flat, as rays from a centre never keep them."""
+"""A mesh in its box, seen from the six sides. There a flat face has one value."""
 
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ HALF_SIDE = 0.98
 
 
 def side_views(centred: Floats, faces: Integers, grid: RingGrid) -> Singles:
-    """Along the parallel ray from each pixel's point on a cube: the first hit's height, and the thickness."""
+    """Along parallel rays from the pixels' points on a cube: the first hit's height, and the thickness."""
     inside = centred * (HALF_SIDE / np.abs(centred).max())
     views = np.zeros((2, grid.size), np.float32)
     for axes, pixels, is_front, rays in _sides(grid):

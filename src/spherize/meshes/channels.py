@@ -74,7 +74,7 @@ def shading(mesh: Mesh, grid: RingGrid) -> Singles:
 
 
 def box(mesh: Mesh, grid: RingGrid) -> Singles:
-    """With its walls turned onto the axes: depth from the centroid and from its box's centre; side views."""
+    """With its walls turned onto the axes: depth from two centres, and the views from the sides."""
     vertices, faces = normalise(mesh)
     vertices, faces = squared_up(vertices, faces), without_twins(vertices, faces)
     # Unreferenced vertices lie at the centroid, which is inside the box.

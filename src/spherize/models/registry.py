@@ -11,6 +11,7 @@ from spherize.conversion import METHODS, convert
 from spherize.errors import InputError
 from spherize.grids import Grid, Healpix, network_grid
 from spherize.models.compact import Compact
+from spherize.models.statistics import Statistics
 from spherize.models.stm_classifiers import AntiRotation, Mnist, Overall, Vgg11
 from spherize.models.stm_unet import UNet
 from spherize.models.unet import EncoderUNet
@@ -18,6 +19,7 @@ from spherize.models.unet import EncoderUNet
 # Each one's class, and the channels and classes that it has unless told otherwise.
 _OWN: dict[str, tuple[Callable[..., nn.Module], int, int]] = {
     "compact": (Compact, 1, 10),
+    "statistics": (Statistics, 1, 1),
     "stm_mnist": (Mnist, 1, 10),
     "stm_vgg11": (Vgg11, 6, 40),
     "stm_anti_rotation": (AntiRotation, 6, 40),
@@ -76,6 +78,12 @@ def create_model(
             name, pretrained, {key: size for key, size in sizes.items() if size is not None} | options
         )
     return planar if method == "planar" else convert(planar, method, max_dilation=max_dilation)
+
+
+def is_network(name: str) -> bool:
+    import timm
+
+    return name in (*_OWN, OVERALL, UNET) or timm.is_model(name)
 
 
 def method_for(method: str, grid: Grid | None) -> str:

@@ -41,7 +41,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     grid: str = "equirect:64"
     channels: str = "depth"
     up: Literal["x", "y", "z"] | None = None
-    align: bool = False
+    align: Literal["heading", "axes"] | None = None
     order: Literal["nested", "ring"] | None = None
     coverage: str | None = None
     missing: tuple[float, ...] = MISSING_DEPTH
@@ -78,7 +78,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         if self.augment.stretch.probability and reads_maps(self.channels):
             raise InputError("only meshes and digits can be stretched; set augment.stretch.probability = 0")
         if self.align and (reads_maps(self.channels) or self.channels == DIGIT):
-            raise InputError("only meshes can be aligned; set align = false")
+            raise InputError("only meshes can be aligned; leave align out")
         if self.augment.colour.probability and self.channels not in (RGB, RGBD):
             raise InputError("only photos have colours; set augment.colour.probability = 0")
         if self.augment.blur.probability and not isinstance(grid, Equirect):

@@ -15,6 +15,7 @@ from spherize.errors import InputError, naming
 from spherize.grids import Equirect, Healpix, network_grid
 from spherize.io.text import read_text
 from spherize.training.recipe import Recipe
+from spherize.training.transfer import is_trained, keys_to_start_from
 
 Table = dict[str, Any]
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
@@ -40,6 +41,9 @@ def read_recipe(source: str, options: Table | None = None, defaults: Table | Non
         table = _merged(
             defaults or {}, _matching(defaults, table) if defaults and "method" in table else table
         )
+        if is_trained(model := str(options.get("model", table.get("model", Recipe().model)))):
+            table = table | keys_to_start_from(model)
+            options = {key: value for key, value in options.items() if key != "model"}
         return _typed(_with_parts(_merged(table, _matching(table, options)), options))
 
 

@@ -28,6 +28,7 @@ from spherize.training.report import write_report
 from spherize.training.saved import origin_of, save
 from spherize.training.scoring import records_of
 from spherize.training.tasks import build_model
+from spherize.training.transfer import take_weights
 
 STATISTICS_SAMPLES = 1024
 METRICS = "metrics.json"
@@ -133,6 +134,8 @@ class Run:
         state = self.ranks.from_first(
             Checkpoint.read(self.out / name) if self.ranks.is_first else Checkpoint()
         )
+        if model.recipe.start_from and not state.history:
+            take_weights(model, model.recipe.start_from)
         self.earlier_seconds += sum(epoch["seconds"] for epoch in state.history)
         return Loop(model, splits["train"], splits["val"], self.ranks).fit(state, keep)
 

@@ -18,6 +18,8 @@ from spherize.training.tasks import build_model
 
 FILE_NAME = "model.safetensors"
 FORMAT_VERSION = 1
+SHIPPED_NAME = "modelnet10"
+SHIPPED = Path(__file__).parent / "shipped" / f"{SHIPPED_NAME}.safetensors"
 
 
 def save(model: TrainedModel, run: Path, origin: dict[str, str]) -> None:
@@ -57,8 +59,12 @@ def recipe_in(metadata: dict[str, str]) -> Recipe:
         raise InputError(f"has a recipe that this spherize cannot read ({error}); upgrade it") from error
 
 
-def load(run: str | PathLike[str]) -> TrainedModel:
-    """The model in a run's folder, or in its `model.safetensors`, on the CPU and in evaluation mode."""
+def load(run: str | PathLike[str] | None = None) -> TrainedModel:
+    """The model in a run's folder, or in its `model.safetensors`, on the CPU and in evaluation mode.
+
+    Without a run, it is the model of ModelNet10's ten kinds of furniture that comes with spherize.
+    """
+    run = SHIPPED if run is None else run
     path = Path(run, FILE_NAME) if Path(run).is_dir() else Path(run)
     with naming(path):
         if not path.exists():

@@ -13,7 +13,7 @@ from spherize.data.samples import Cached
 from spherize.errors import InputError
 from spherize.io.classes import Classes, read_classes
 from spherize.io.maps import IGNORED, distinct
-from spherize.io.suffixes import stem_of
+from spherize.io.suffixes import MAP_SUFFIXES, stem_of
 
 
 def paired_splits(data: Path, side: str) -> dict[str, Path]:
@@ -32,9 +32,15 @@ def depth_beside(image: Path) -> Path | None:
     for folder in (image.resolve().parent, *image.resolve().parents[1:]):
         if folder.name.lower() == "images" or folder == image.resolve().parent:
             name = image.resolve().with_name(stem_of(image)).relative_to(folder).as_posix()
-            if (depth := child(folder.parent, "depth")) and (found := by_name(depth).get(spelled(name))):
+            if (depth := child(folder.parent, "depth")) and (found := _depth_named(depth, name)):
                 return found
     return None
+
+
+def _depth_named(folder: Path, name: str) -> Path | None:
+    """The usual spellings are tried first, since listing the folder for each photo would be slow."""
+    usual = [path for suffix in MAP_SUFFIXES if (path := folder / f"{name}{suffix}").is_file()]
+    return usual[0] if len(usual) == 1 else by_name(folder).get(spelled(name))
 
 
 class Pairs(Files):
