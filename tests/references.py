@@ -151,3 +151,52 @@ def first_hits(triangles, origins, directions):
         t = np.where((u >= -1e-9) & (v >= -1e-9) & (u + v <= 1 + 1e-9) & (t > 0), t, np.inf)
     chosen = normals[t.argmin(axis=1)]
     return t.min(axis=1), chosen / np.linalg.norm(chosen, axis=1, keepdims=True)
+
+
+def step_file(mesh, prefix=".MILLI."):
+    """A convex mesh as a faceted solid in STEP."""
+    entities = []
+
+    def add(text):
+        entities.append(f"#{len(entities) + 1}={text};")
+        return f"#{len(entities)}"
+
+    def triple(kind, values):
+        return add(f"{kind}('',({','.join(f'{value:.12E}' for value in values)}))")
+
+    points, faces = [triple("CARTESIAN_POINT", vertex) for vertex in mesh.vertices], []
+    for corners in mesh.faces:
+        a, b, c = mesh.vertices[corners]
+        normal = np.cross(b - a, c - a)
+        sign = 1 if normal @ (a - mesh.vertices.mean(axis=0)) > 0 else -1
+        axes = (triple("DIRECTION", axis / np.linalg.norm(axis)) for axis in (sign * normal, b - a))
+        frame = add(f"AXIS2_PLACEMENT_3D('',{points[corners[0]]},{','.join(axes)})")
+        loop = add(f"POLY_LOOP('',({','.join(points[i] for i in corners[::sign])}))")
+        bound, plane = add(f"FACE_OUTER_BOUND('',{loop},.T.)"), add(f"PLANE('',{frame})")
+        faces.append(add(f"FACE_SURFACE('',({bound}),{plane},.T.)"))
+    shell = add(f"CLOSED_SHELL('',({','.join(faces)}))")
+    solid, unit = (
+        add(f"FACETED_BREP('',{shell})"),
+        add(f"(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT({prefix},.METRE.))"),
+    )
+    space = add(
+        f"(GEOMETRIC_REPRESENTATION_CONTEXT(3)GLOBAL_UNIT_ASSIGNED_CONTEXT(({unit}))REPRESENTATION_CONTEXT('',''))"
+    )
+    shape, field = (
+        add(f"FACETED_BREP_SHAPE_REPRESENTATION('',({solid}),{space})"),
+        add("APPLICATION_CONTEXT('design')"),
+    )
+    kind, stage = (
+        add(f"PRODUCT_CONTEXT('',{field},'mechanical')"),
+        add(f"PRODUCT_DEFINITION_CONTEXT('',{field},'design')"),
+    )
+    product = add(f"PRODUCT('part','part','',({kind}))")
+    version = add(f"PRODUCT_DEFINITION_FORMATION('','',{product})")
+    definition = add(f"PRODUCT_DEFINITION('','',{version},{stage})")
+    owner = add(f"PRODUCT_DEFINITION_SHAPE('','',{definition})")
+    add(f"SHAPE_DEFINITION_REPRESENTATION({owner},{shape})")
+    header = "FILE_DESCRIPTION((''),'2;1');FILE_NAME('','',(''),(''),'','','');"
+    header += "FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));"
+    return "\n".join(
+        ["ISO-10303-21;", "HEADER;", header, "ENDSEC;", "DATA;", *entities, "ENDSEC;", "END-ISO-10303-21;"]
+    )

@@ -4,6 +4,7 @@ import pytest
 import torch
 from references import CUBE_FACES, CUBE_VERTICES, first_hits, normalised
 from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 import spherize as sz
 from spherize.meshes.twins import without_twins
@@ -56,7 +57,25 @@ def slow_shading(mesh, p):
     return grey
 
 
-SLOW = {"depth": slow_depth, "rays": slow_rays, "shading": slow_shading}
+def slow_box(mesh, p):
+    triangles = normalised(mesh, 1)
+    normals = np.cross(*np.diff(triangles, axis=1).swapaxes(0, 1))
+    areas = np.linalg.norm(normals, axis=1)
+    angle = np.angle(areas @ (normals @ [1, 1j, 0] / areas) ** 4) / 4
+    triangles = triangles @ Rotation.from_euler("z", angle).as_matrix()
+    centred = triangles - (triangles.min((0, 1)) + triangles.max((0, 1))) / 2
+    centred /= np.linalg.norm(centred, axis=2).max()
+    depths = [np.maximum(2 - first_hits(own, 2 * p, -p)[0], 0) for own in (triangles, centred)]
+    inside, starts = 0.98 * centred / np.abs(centred).max(), p / np.abs(p).max(1, keepdims=True)
+    outward = np.sign(p) * np.eye(3)[np.abs(p).argmax(1)]
+    front, back = (
+        first_hits(inside, starts, -outward)[0],
+        first_hits(inside, starts - 2 * outward, outward)[0],
+    )
+    return np.array([*depths, *np.where(np.isfinite(front), [2.5 - front, 2 - front - back], 0)])
+
+
+SLOW = {"depth": slow_depth, "rays": slow_rays, "shading": slow_shading, "box": slow_box}
 
 
 def errors(mesh, grid, channels):
