@@ -14,6 +14,7 @@ from meshes import given_or_generated, parser
 from timing import interleaved
 
 import spherize as sz
+from spherize.data.furniture import write_furniture
 from spherize.data.rooms import write_rooms
 
 
@@ -31,18 +32,17 @@ def commands(meshes, work):
     spherize, mesh = partial(run, "-m", "spherize"), min(meshes.rglob("*.off"))
     photo = work / "rooms" / "train" / "images" / "room_000.jpg"
     spherize("train", meshes, "--out", work / "own", "--epochs", 1, "--set", "train_rotations=so3")
-    spherize("train", work / "rooms", "--out", work / "timm", "--epochs", 1, "--set", "pretrained=false")
-    for name in ("own", "timm"):
-        (epoch,) = json.loads((work / name / "metrics.json").read_text())["history"]
-        data, share = "rotated meshes" if name == "own" else "rooms", epoch["waiting"] / epoch["seconds"]
-        print(f"an epoch of {data}: {epoch['seconds']:.1f} s, {share:.0%} of it waiting for data")
+    (epoch,) = json.loads((work / "own" / "metrics.json").read_text())["history"]
+    share = epoch["waiting"] / epoch["seconds"]
+    print(f"an epoch of rotated meshes: {epoch['seconds']:.1f} s, {share:.1%} of it waiting for data")
+    write_furniture(work / "few", {"train": 3})
+    spherize("train", work / "few", "--out", work / "timm", "--epochs", 1, "--model", "resnet18")
     lines = {
         "import torch": partial(run, "-c", "import torch"),
         "--help": partial(spherize, "--help"),
-        "predict, a mesh": partial(spherize, "predict", mesh, "--model", work / "own"),
-        "predict, a photo, timm": partial(
-            spherize, "predict", photo, "--model", work / "timm", "--out", work / "masks"
-        ),
+        "predict, a mesh": partial(spherize, "predict", mesh),
+        "predict, a mesh, timm": partial(spherize, "predict", mesh, "--model", work / "timm"),
+        "similar, repeated": partial(spherize, "similar", mesh, meshes),
         "project": partial(spherize, "project", mesh, "--out", work / "a.npy"),
         "resample": partial(spherize, "resample", photo, "--out", work / "a.png", "--grid", "cubemap:256"),
         "show": partial(spherize, "show", photo, "--out", work / "b.png"),
@@ -81,6 +81,6 @@ def planning():
 
 if __name__ == "__main__":
     with given_or_generated(parser(__doc__).parse_args().folder) as folder, TemporaryDirectory() as scratch:
-        write_rooms(Path(scratch, "rooms"), {"train": 20}, 512)
+        write_rooms(Path(scratch, "rooms"), {"train": 1}, 512)
         functions(*commands(folder, Path(scratch)), Path(scratch, "own"))
     planning()

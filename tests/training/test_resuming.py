@@ -86,10 +86,12 @@ def test_resuming_refuses_other_data_or_another_recipe(
         assert_same_run(run, uninterrupted)
 
 
-@pytest.mark.parametrize("calls", [2, 4, 6])
-def test_a_joined_model_resumes_in_any_part(furniture, train, tmp_path, spherize, monkeypatch, calls):
+@pytest.mark.parametrize(("calls", "optimiser"), [(2, "muon"), (4, "adamw"), (6, "adamw")])
+def test_a_joined_model_resumes_in_any_part(
+    furniture, train, tmp_path, spherize, monkeypatch, calls, optimiser
+):
     options = ["--recipe", "stm-overall", "--grid", "healpix:1", "--epochs", 2, "--set", "pretrained=false"]
-    options += ["--set", "model_options={width=2, hidden=8}"]
+    options += ["--set", "model_options={width=2, hidden=8}", "--set", f"optimiser.name={optimiser}"]
     expected = train(furniture, *options)
     interrupt_at(monkeypatch, calls)
     assert [
