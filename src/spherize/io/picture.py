@@ -102,7 +102,7 @@ def write_picture(path: Path, map: Map, titles: Sequence[str], globe: Perspectiv
 def write_sheet(path: Path, images: Sequence[NDArray[Any]], titles: Sequence[str]) -> None:
     """Small images with their titles, six to a row."""
     columns, rows, (height, width) = min(len(images), 6), -(-len(images) // 6), images[0].shape[:2]
-    figure = Figure(figsize=(2.2 * columns, (2.2 * height / width + 0.4) * rows), layout="constrained")
+    figure = Figure(figsize=(2.2 * columns, (2.2 * height / width + 0.7) * rows), layout="constrained")
     for index, (image, title) in enumerate(zip(images, titles, strict=True)):
         axes = figure.add_subplot(rows, columns, index + 1)
         axes.set_title(title, parse_math=False, fontsize=9)
