@@ -37,16 +37,21 @@ def zeros(typing: Any, width: Any) -> Any:
 @intrinsic
 def doubles(typing: Any, value: Any) -> Any:
     """A float64 in each of `DOUBLES` lanes."""
-    lanes = Lanes(DOUBLES, 64)
-    return lanes(value), lambda context, builder, _, args: _spread(
-        builder, args[0], context.get_value_type(lanes)
-    )
+    return _filled(Lanes(DOUBLES, 64), value)
+
+
+@intrinsic
+def thrice(typing: Any, value: Any) -> Any:
+    """A float of either size in three lanes."""
+    return _filled(Lanes(3, value.bitwidth), value)
 
 
 @intrinsic
 def load(typing: Any, like: Lanes, array: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = builder.load(_pointer(context, builder, array, args[1], args[2], like.count), align=2)
+        values = builder.load(_pointer(context, builder, array, args[1], args[2], like.count), align=1)
+        if array.dtype == types.uint8:
+            return builder.uitofp(values, args[0].type)
         if array.dtype != types.int16:
             return builder.fpext(values, args[0].type)
         bits = builder.zext(values, ir.VectorType(ir.IntType(32), like.count))
@@ -59,7 +64,9 @@ def load(typing: Any, like: Lanes, array: Any, at: Any) -> Any:
 def store(typing: Any, lanes: Lanes, array: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = args[0]
-        if array.dtype != types.int16:
+        if array.dtype == types.uint8:  # toward zero
+            values = builder.fptoui(values, ir.VectorType(ir.IntType(8), lanes.count))
+        elif array.dtype != types.int16:
             values = builder.fptrunc(values, ir.VectorType(context.get_data_type(array.dtype), lanes.count))
         else:  # to the nearest, and a tie to the even one
             words = ir.VectorType(ir.IntType(32), lanes.count)
@@ -67,7 +74,7 @@ def store(typing: Any, lanes: Lanes, array: Any, at: Any) -> Any:
             half = builder.add(builder.and_(builder.lshr(bits, words(16)), words(1)), words(0x7FFF))
             rounded = builder.lshr(builder.add(bits, half), words(16))
             values = builder.trunc(rounded, ir.VectorType(ir.IntType(16), lanes.count))
-        builder.store(values, _pointer(context, builder, array, args[1], args[2], lanes.count), align=2)
+        builder.store(values, _pointer(context, builder, array, args[1], args[2], lanes.count), align=1)
 
     return types.void(lanes, array, at), build
 
@@ -123,6 +130,12 @@ def extremes(typing: Any, lanes: Lanes) -> Any:
         return context.make_tuple(builder, signature.return_type, ends)
 
     return types.UniTuple(types.float64, 2)(lanes), build
+
+
+def _filled(lanes: Lanes, value: Any) -> Any:
+    return lanes(value), lambda context, builder, _, args: _spread(
+        builder, args[0], context.get_value_type(lanes)
+    )
 
 
 def _call(builder: Any, name: str, result: Any, args: Any) -> Any:

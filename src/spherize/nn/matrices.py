@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from spherize.nn.dense import VECTOR_CHANNELS
+from spherize.stencil.pages import empty_result
 
 # Without AVX-512, oneDNN's 1×1 gradients take twice a matrix product's time. With it, oneDNN has wider
 # vectors than the BLAS uses on some processors.
@@ -45,8 +46,6 @@ def _pixels(x: Tensor, groups: int) -> Tensor:
 
 def _times(x: Tensor, matrices: Tensor) -> Tensor:
     (groups, _, channels), (batch, _, height, width) = matrices.shape, x.shape
-    y = torch.empty(
-        batch, groups * channels, height, width, dtype=x.dtype, memory_format=torch.channels_last
-    )
+    y = empty_result(x, batch, groups * channels, height, width)
     torch.bmm(_pixels(x, groups), matrices, out=_pixels(y, groups))
     return y

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from spherize.nn.routes import Route, autocast
 from spherize.stencil import Layout, Stencil, is_eager, wide_kernels
+from spherize.stencil.pages import empty_result
 from spherize.stencil.products import as_array, is_wide
 
 # Gradients are summed in this many shares, however many threads there are, so that results repeat.
@@ -84,12 +85,12 @@ class _Depthwise(torch.autograd.Function):
 
 
 def _rows(x: Tensor) -> NDArray[Any]:
-    return as_array(x.detach().permute(0, 2, 3, 1).contiguous().flatten(1, 2))
+    return as_array(Layout(*x.shape[2:]).flatten(x.detach()).contiguous())
 
 
 def _filtered(x: Tensor, weight: Tensor, patches: Stencil, transposed: bool) -> Tensor:
     size = (patches.source if transposed else patches.target)[:2]
-    y = torch.empty(*x.shape[:2], *size, dtype=x.dtype, memory_format=torch.channels_last)
+    y = empty_result(x, *x.shape[:2], *size)
     filters = weight.detach().flatten(1).T.float().contiguous().numpy()
     wide_kernels.blend_rows(
         *_by_pixel(patches, transposed), filters, _rows(x), _rows(y), wide_kernels.width_for(len(weight))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from spherize.nn import matrices
 from spherize.stencil import Stencil, is_eager
+from spherize.stencil.pages import empty_result
 
 # A larger intermediate falls out of the CPU's cache, and glibc maps fresh pages for it at every call.
 CPU_BLOCK_BYTES = 8 * 2**20
@@ -83,9 +84,7 @@ class Route(NamedTuple):
         *earlier, sample = self.before
         height, width = (self.after or sample).target[:2]
         channels = weight.shape[0] // (self.after.source.depth if self.after else 1)
-        whole = torch.empty(
-            x.shape[0], channels, height, width, dtype=x.dtype, memory_format=torch.channels_last
-        )
+        whole = empty_result(x, x.shape[0], channels, height, width)
         for image, out in zip(x.split(1), whole.split(1), strict=False):
             image = Route(tuple(earlier)).sampled(image)
             for before, after, rows in _bands(sample, self.after, count):
@@ -135,7 +134,7 @@ def _joined(
         if whole is None:
             shape = last.shape_of(y) if last else y.shape
             tiles = shape[0] // (part.stop - part.start)
-            whole = torch.empty(count * tiles, *shape[1:], dtype=y.dtype, memory_format=torch.channels_last)
+            whole = empty_result(y, count * tiles, *shape[1:])
         out = whole[part.start * tiles : part.stop * tiles]
         last.apply(y, out) if last else out.copy_(y)
     assert whole is not None

@@ -10,6 +10,7 @@ from numba import prange
 from numpy.typing import NDArray
 
 from spherize.jit import kernel, parallel_kernel, step
+from spherize.lanes import add_product, load, store, thrice
 
 Array = NDArray[Any]
 # Neighbouring jobs share this many rows of the table, which then stay in the processor's cache.
@@ -45,12 +46,7 @@ def _job_count(target: Array) -> int:
 
 @step
 def _plus(colour: Any, weight: Any, rows: Array, row: int) -> Any:
-    at = np.uint64(3) * row
-    return (
-        colour[0] + weight * rows[at],
-        colour[1] + weight * rows[at + np.uint64(1)],
-        colour[2] + weight * rows[at + np.uint64(2)],
-    )
+    return add_product(colour, load(colour, rows, np.uint64(3) * row), weight)
 
 
 @parallel_kernel
@@ -88,14 +84,14 @@ def blend_rows(
         elif channels == 3:
             one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
             for row in range(np.uint64(start), np.uint64(stop)):
-                colour, at, end = (first, first, first), np.uint64(offsets[row]), offsets[row + one]
+                colour, at, end = thrice(first), np.uint64(offsets[row]), offsets[row + one]
                 while at + three < end:  # four at a time, as interpolation has them
                     for more in (np.uint64(0), one, two, three):
                         colour = _plus(colour, weights[at + more], rows, indices[at + more])
                     at += three + one
                 for rest in range(at, end):
                     colour = _plus(colour, weights[rest], rows, indices[rest])
-                out[three * row], out[three * row + one], out[three * row + two] = colour
+                store(colour, out, three * row)
         else:
             totals = np.empty(channels, weights.dtype)
             for row in range(start, stop):

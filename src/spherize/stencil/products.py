@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from spherize.stencil import kernels, wide_kernels
+from spherize.stencil.pages import empty_result
 
 TABLE_BYTES = 512 * 2**20
 # What a cache entry costs besides its arrays, so that tiny ones cannot pile up without limit.
@@ -63,7 +64,7 @@ def multiply(matrix: Matrix, rows: Tensor, out: Tensor | None = None) -> Tensor:
     if not rows.is_cpu:
         sums = by_embedding_bag(matrix, rows)
         return sums if out is None else out.copy_(sums)
-    sums = rows.new_empty(len(rows), matrix.csr.shape[0], rows.shape[2]) if out is None else out
+    sums = empty_result(rows, len(rows), matrix.csr.shape[0], rows.shape[2]) if out is None else out
     if is_wide(rows.dtype, rows.shape[2]):
         width = wide_kernels.width_for(rows.shape[2])
         wide_kernels.blend_rows(matrix.table, None, None, as_array(rows), as_array(sums), width)
