@@ -54,9 +54,8 @@ def core_count() -> int:
 def in_threads(work: Callable[[Item], object], items: Sequence[Item]) -> None:
     if len(items) == 1:
         work(items[0])
-        return
-    with ThreadPoolExecutor(core_count()) as pool:
-        list(pool.map(work, items))
+    else:
+        list(ahead(work, items, core_count(), len(items)))
 
 
 def on_all_cores(

@@ -34,6 +34,10 @@ def clear_cache() -> None:
         shutil.rmtree(part, ignore_errors=True)
 
 
+def unwritable(cause: Exception) -> OSError:
+    return OSError(f"cannot write to the cache, {cause}; set SPHERIZE_CACHE to another folder")
+
+
 def _parts() -> list[Path]:
     return [part for pattern in _OWN for part in cache_folder().glob(pattern)]
 
@@ -65,9 +69,7 @@ class Shelf:
             with writing(self.folder / digest) as file:
                 file.write(entry)
         except InputError as error:  # not this item's fault, so it must not be listed among bad files
-            raise OSError(
-                f"cannot write to the cache, {error}; set SPHERIZE_CACHE to another folder"
-            ) from error
+            raise unwritable(error) from error
         return entry
 
 

@@ -3,13 +3,13 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from spherize.console import on_all_cores, progress_bar
-from spherize.data.cache import REVISION, cache_folder
+from spherize.data.cache import REVISION, cache_folder, unwritable
 from spherize.data.inputs import item_at
 from spherize.data.readers import RGBD, Reading, input_reader
 from spherize.errors import InputError, naming
@@ -20,6 +20,8 @@ Embed = Callable[[list[Path]], Iterable[Singles | InputError]]
 # A file can change again within its timestamp's resolution, so a newer one is hashed at every search.
 SETTLED_SECONDS = 2
 SAVED_AT_ONCE = 256
+WAITED_SECONDS = 60  # for another search to finish writing
+TABLES = ("digests", "vectors")
 
 
 class Embeddings:
@@ -67,13 +69,15 @@ class Embeddings:
             return self.reading.channels != RGBD and file.stat().st_ctime < settled
 
     def _stored(self) -> tuple[dict[str, str], dict[str, bytes]]:
-        with suppress(sqlite3.DatabaseError), closing(self._connection()) as database:
-            digests, vectors = (
-                dict(database.execute(f"SELECT * FROM {t}")) for t in ("digests", "vectors")
-            )
-            return digests, vectors
-        self.path.unlink(missing_ok=True)  # damaged, and all of it can be made again
-        return {}, {}
+        try:
+            with closing(self._connection()) as database:
+                digests, vectors = (dict(database.execute(f"SELECT * FROM {table}")) for table in TABLES)
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise unwritable(error) from error
+            self.path.unlink(missing_ok=True)  # damaged, and all of it can be made again
+            return {}, {}
+        return digests, vectors
 
     def _store(self, table: str, rows: Sequence[tuple[object, object]]) -> None:
         if not rows:
@@ -82,14 +86,12 @@ class Embeddings:
             with closing(self._connection()) as database, database:
                 database.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
         except sqlite3.Error as error:
-            raise OSError(
-                f"cannot write to the cache, {error}; set SPHERIZE_CACHE to another folder"
-            ) from error
+            raise unwritable(error) from error
 
     def _connection(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self.path, timeout=60)
-        for table in ("digests", "vectors"):
+        database = sqlite3.connect(self.path, timeout=WAITED_SECONDS)
+        for table in TABLES:
             database.execute(f"CREATE TABLE IF NOT EXISTS {table} (name TEXT PRIMARY KEY, value)")
         return database
 

@@ -7,7 +7,7 @@ import numpy as np
 from spherize.grids.grid import Floats, Integers
 from spherize.jit import kernel
 from spherize.meshes.mesh import Mesh, normalise
-from spherize.meshes.vectors import cross, dot, minus, point
+from spherize.meshes.vectors import dot, normal_of, point, triangle
 
 
 def on_principal_axes(mesh: Mesh) -> Mesh:
@@ -23,7 +23,7 @@ def on_principal_axes(mesh: Mesh) -> Mesh:
 
 
 def on_walls(mesh: Mesh) -> Mesh:
-    normalise(mesh)  # which refuses faces that point outside the vertices
+    mesh = Mesh(mesh.vertices, mesh.faces, mesh.name)  # checked again: its arrays can be edited in place
     return Mesh(squared_up(mesh.vertices, mesh.faces), mesh.faces, mesh.name)
 
 
@@ -39,8 +39,7 @@ def squared_up(vertices: Floats, faces: Integers) -> Floats:
     """Turned about z by at most 45°, so that the upright faces look most nearly along x and y."""
     total = 0j
     for face in range(len(faces)):
-        a = point(vertices, faces[face, 0])
-        normal = cross(minus(point(vertices, faces[face, 1]), a), minus(point(vertices, faces[face, 2]), a))
+        normal = normal_of(triangle(vertices, faces, face))
         square = complex(normal[0], normal[1]) ** 2 / max(dot(normal, normal), 1e-300)
         total += square * square * np.sqrt(dot(normal, normal))  # four times its heading, by its area
     angle, turned = np.angle(total) / 4, vertices.copy()
@@ -56,16 +55,10 @@ def _moments(vertices: Floats, faces: Integers) -> tuple[Floats, Floats]:
     """The second moments, and the third along each axis, each up to a positive factor."""
     second, third = np.zeros((3, 3)), np.zeros(3)
     for face in range(len(faces)):
-        a, b, c = (
-            point(vertices, faces[face, 0]),
-            point(vertices, faces[face, 1]),
-            point(vertices, faces[face, 2]),
-        )
-        normal = cross(minus(b, a), minus(c, a))
-        area, total = (
-            np.sqrt(dot(normal, normal)),
-            (a[0] + b[0] + c[0], a[1] + b[1] + c[1], a[2] + b[2] + c[2]),
-        )
+        a, b, c = triangle(vertices, faces, face)
+        normal = normal_of((a, b, c))
+        area = np.sqrt(dot(normal, normal))
+        total = a[0] + b[0] + c[0], a[1] + b[1] + c[1], a[2] + b[2] + c[2]
         for i in range(3):
             third[i] += area * (total[i] * (a[i] ** 2 + b[i] ** 2 + c[i] ** 2) + a[i] * b[i] * c[i])
             for j in range(3):

@@ -18,7 +18,7 @@ from spherize.meshes.mesh import Mesh, normalise
 from spherize.meshes.rasteriser import Faces, cast, face_at_origin, farthest_distances
 from spherize.meshes.rays import grid_rays, scattered_rays
 from spherize.meshes.twins import without_twins
-from spherize.meshes.vectors import Vector, cross, dot, minus, point, times
+from spherize.meshes.vectors import Vector, dot, minus, normal_of, point, times, triangle
 
 # STM's rays start on the unit sphere, so the mesh is kept just inside it.
 RAYS_RADIUS = 0.99
@@ -161,8 +161,7 @@ def _seen_from(axes: Floats, points: Floats) -> Floats:
 
 @kernel
 def _unit_normal(vertices: Floats, faces: Integers, face: int) -> Vector:
-    a = point(vertices, faces[face, 0])
-    normal = cross(minus(point(vertices, faces[face, 1]), a), minus(point(vertices, faces[face, 2]), a))
+    normal = normal_of(triangle(vertices, faces, face))
     return times(normal, 1 / max(np.sqrt(dot(normal, normal)), 1e-300))  # rounding can flatten a sliver
 
 

@@ -29,7 +29,7 @@ from spherize.meshes.vectors import Vector
 BINS_PER_ROW = 16
 # Past any row's t, and small enough to compute with.
 FAR = 1e30
-# Times this, a miss by any amount is infinite in float32. Maxima are far cheaper than masks with AVX2.
+# Times this, a miss by any amount is infinite in float32. So maxima can stand in for masks.
 PENALTY = 1e100
 
 

@@ -14,7 +14,7 @@ from spherize.grids.grid import Floats, Integers, Singles
 from spherize.jit import bare_kernel, kernel
 from spherize.meshes.cones import EDGE_ON, EDGE_TOLERANCE, angles, cone, slack
 from spherize.meshes.rays import Rays
-from spherize.meshes.vectors import cross, dot, minus, point
+from spherize.meshes.vectors import cross, dot, normal_of, triangle
 
 LANES = 8
 
@@ -54,12 +54,8 @@ def cast(vertices: Floats, faces: Integers, rays: Rays) -> Hits:
 def face_at_origin(vertices: Floats, faces: Integers) -> int:
     """A face that holds the origin, or −1. Every ray meets it there, though `cast` sees it edge-on."""
     for face in range(len(faces)):
-        a, b, c = (
-            point(vertices, faces[face, 0]),
-            point(vertices, faces[face, 1]),
-            point(vertices, faces[face, 2]),
-        )
-        normal = cross(minus(b, a), minus(c, a))
+        a, b, c = triangle(vertices, faces, face)
+        normal = normal_of((a, b, c))
         square = dot(normal, normal)
         if square > 0 and dot(a, normal) ** 2 <= EDGE_ON**2 * square:
             inside = min(dot(cross(b, c), normal), dot(cross(c, a), normal), dot(cross(a, b), normal))

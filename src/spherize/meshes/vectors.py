@@ -1,6 +1,6 @@
 """Three-vectors as tuples, which Numba keeps in registers where it would allocate an array."""
 
-from spherize.grids.grid import Floats
+from spherize.grids.grid import Floats, Integers
 from spherize.jit import kernel
 
 Vector = tuple[float, float, float]
@@ -29,3 +29,15 @@ def dot(a: Vector, b: Vector) -> float:
 @kernel
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@kernel
+def triangle(vertices: Floats, faces: Integers, face: int) -> tuple[Vector, Vector, Vector]:
+    return point(vertices, faces[face, 0]), point(vertices, faces[face, 1]), point(vertices, faces[face, 2])
+
+
+@kernel
+def normal_of(corners: tuple[Vector, Vector, Vector]) -> Vector:
+    """Its length is twice the triangle's area."""
+    a, b, c = corners
+    return cross(minus(b, a), minus(c, a))
