@@ -75,7 +75,9 @@ def tangent(x, weight, bias, stride, padding, dilation, groups, more_below=0):
         offset = (i - kernel[0] // 2) * dilation[0] * south + (j - kernel[1] // 2) * dilation[1] * east
         tap = F.normalize(point + math.tan(2 * math.pi / width) * offset, dim=0)
         row = tap[2].clamp(-1, 1).acos() * height / math.pi + 0.5
-        column = (torch.atan2(tap[1], tap[0]) * width / (2 * math.pi) - 0.5) % width
+        # A tap on a pole has no longitude of its own, so it keeps its window's.
+        longitude = torch.atan2(tap[1], tap[0]).where(tap[:2].norm(dim=0) > 1e-9, theta)
+        column = (longitude * width / (2 * math.pi) - 0.5) % width
         places = torch.stack([2 * column / width - 1, 2 * row / (height + 1) - 1], 2).to(x.dtype)
         values = F.grid_sample(fine, places.expand(len(x), -1, -1, -1), align_corners=True)
         total = total + F.conv2d(values, weight[:, :, i : i + 1, j : j + 1], groups=groups)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from references import assert_same_function
 
-from spherize.stencil import Layout, Stencil, planned, stencil
+from spherize.stencil import Layout, Stencil, pages, planned, stencil
 
 
 def random_stencil(source, target):
@@ -52,3 +52,12 @@ def test_plans_are_kept_within_a_bound():
         identity(2**23 + extra)
     assert stencil._plans.currsize <= stencil.PLAN_BYTES
     assert identity(2**23) is not first
+
+
+@pytest.mark.parametrize("channels", [3, 8])
+def test_a_result_on_huge_pages_is_the_same(channels, monkeypatch):
+    sparse, _ = random_stencil(Layout(3, 4), Layout(40, 50))
+    x = torch.randn(2, channels, 3, 4)
+    usual = sparse(x)
+    monkeypatch.setattr(pages, "FRESH_BYTES", 2**13)
+    assert torch.equal(sparse(x), usual)

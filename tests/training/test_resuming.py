@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import zipfile
@@ -165,7 +166,7 @@ def test_runs_share_a_cache_that_a_command_clears(
     assert [path.name for path in (tmp_path / "maps").iterdir()] == ["mine.txt"]
 
 
-@pytest.mark.parametrize("launcher", ["option", "torchrun"])
+@pytest.mark.parametrize("launcher", ["option", pytest.param("torchrun", marks=pytest.mark.sweep)])
 def test_two_ranks_train_and_count_each_item_once(furniture, tmp_path, launcher):
     data, run = shutil.copytree(furniture, tmp_path / "data"), tmp_path / "run"
     next(data.glob("mug/test/*")).unlink()
@@ -195,3 +196,20 @@ def test_two_ranks_train_and_count_each_item_once(furniture, tmp_path, launcher)
     assert alone["count"] == 27
     if launcher == "option":
         assert json.loads(output(*start, "evaluate", run, data, "--json", *end)) == alone
+
+
+@pytest.mark.sweep
+def test_two_nodes_train_one_run(furniture, tmp_path, spherize):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+
+    def node(rank):
+        command = [*COMMAND, "train", furniture, "--out", tmp_path / f"run{rank}", *TINY, "--nodes", "2"]
+        environment = os.environ | meeting | {"NODE_RANK": str(rank), "OMP_NUM_THREADS": "1"}
+        return subprocess.check_output(command, text=True, env=environment, timeout=300)
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(node, (0, 1))
+    assert ("report:" in first, second, (tmp_path / "run1").exists()) == (True, "", False)
+    alone = json.loads(spherize("evaluate", tmp_path / "run0", furniture, "--json")[1])
+    assert alone["class_accuracy"] == metrics_of(tmp_path / "run0")["test"]["class_accuracy"]
