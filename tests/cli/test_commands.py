@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.image import imread
+from PIL import Image
 
 import spherize as sz
 from spherize.cli import demo
@@ -25,6 +26,19 @@ def test_help_loads_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "train" in output
     assert output.endswith("set()\n")
+
+
+@pytest.mark.parametrize("name", ["huge.off", "huge.png"])
+def test_predict_refuses_a_file_past_the_limit_before_it_loads_torch(tmp_path, name):
+    (tmp_path / "huge.off").write_text("OFF\n8 4000000000 0\n")
+    Image.new("1", (100_000, 1)).save(tmp_path / "huge.png")
+    script = (
+        "import sys, spherize.cli\n"
+        "try: spherize.cli.main(['predict', sys.argv[1]])\n"
+        "except SystemExit: print('torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / name], capture_output=True, text=True)
+    assert (done.stdout, "the limit is" in done.stderr) == ("False\n", True)
 
 
 def test_the_demo_runs_twice_without_overwriting(tmp_path, monkeypatch, spherize):

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from spherize.cli.options import Coverage, Json, Model, Order, RunFolder, Up, files_in, output_stems
 from spherize.cli.output import say, successes
-from spherize.errors import InputError
+from spherize.errors import InputError, naming
 
 
 def predict(
@@ -25,7 +25,7 @@ def predict(
     coverage: Coverage = None,
 ) -> None:
     """Print each file's class or numbers, or write its mask or map."""
-    trained = loaded(model)
+    trained = loaded(model, Path(files[0]) if len(files) == 1 else None)
     paths = [
         path
         for file in files
@@ -54,10 +54,12 @@ def inputs_in(folder: Path, model: Any) -> list[Path]:
     return files_in(folder, *wanted)
 
 
-def loaded(run: Path | None) -> Any:
+def loaded(run: Path | None, sole_input: Path | None) -> Any:
     """The model, on its device. Imports make much and free nothing, so the collector is spared them."""
     gc.disable()
     try:
+        if sole_input and sole_input.is_file():
+            _check_limits(sole_input)
         from spherize.training.hardware import best_device
         from spherize.training.saved import load
 
@@ -65,6 +67,21 @@ def loaded(run: Path | None) -> Any:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _check_limits(path: Path) -> None:
+    """From the header, since loading PyTorch takes seconds."""
+    from spherize.io.declared import HEADER_BYTES, check_header
+    from spherize.io.suffixes import IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
+
+    if (suffix := suffix_of(path)) in MESH_SUFFIXES:
+        with naming(path), path.open("rb") as file:
+            check_header(suffix, file.read(HEADER_BYTES), path.stat().st_size)
+    elif suffix in IMAGE_SUFFIXES:
+        from spherize.io.images import open_image
+
+        with open_image(path):
+            pass
 
 
 def _written(predictions: Any, paths: list[Path], out: Path) -> Any:

@@ -28,7 +28,7 @@ def similar(
     """Print the files that are most like one, the best first."""
     if not folder.is_dir():
         raise InputError(f"{folder}: is no folder; give the file first, and then the folder to search")
-    trained, options = loaded(model), {"up": up, "order": order, "coverage": coverage}
+    trained, options = loaded(model, file), {"up": up, "order": order, "coverage": coverage}
     from spherize.training import similarity
 
     results = list(similarity.similar(trained, file, inputs_in(folder, trained), top, **options))
