@@ -25,10 +25,21 @@ def test_a_run_starts_from_it_and_stands_alone(furniture, train):
     second = train(furniture, "--model", first, "--recipe", "meshes-ensemble", "--seed", 1, *still)
     shipped, tuned = sz.load(), sz.load(first)
     shutil.rmtree(first)
-    torch.testing.assert_close(tuned.network.features[0].weight, shipped.network.features[0].weight)
+    torch.testing.assert_close(*(list(model.network.parts.parameters()) for model in (tuned, shipped)))
+    assert all(parameter.requires_grad for parameter in tuned.parameters())
     torch.testing.assert_close(tuned.mean, shipped.mean)
     torch.testing.assert_close(sz.load(second).network.head.weight, tuned.network.head.weight)
     assert len(tuned.classes) == 7
+
+
+def test_each_part_reads_its_own_channels_and_the_latitude_only_if_it_asks():
+    model, seen = sz.load(), []
+    for part in model.network.parts:
+        part.features.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
+    model(maps := torch.rand(1, *model.recipe.input_shape))
+    standardised = (maps - model.mean) / model.std
+    assert torch.equal(seen[0], standardised[:, :1])
+    assert torch.equal(seen[1], torch.cat([standardised[:, 1:], model.heights[None, None]], 1))
 
 
 @pytest.mark.parametrize("setting", ["model_options.width=8", "channels=rays"])

@@ -14,7 +14,7 @@ from spherize.data.readers import Item, Meshes
 from spherize.data.symmetry import pixel_order
 from spherize.errors import InputError
 from spherize.grids import RingGrid
-from spherize.grids.grid import Floats, Integers
+from spherize.grids.grid import Floats, Integers, Singles
 from spherize.io import read_mesh
 from spherize.io.maps import IGNORED
 
@@ -81,6 +81,7 @@ class Samples:
     items: Integers
     inputs: Source
     targets: Source | NDArray[Any]
+    soft_labels: Singles | None = None  # probabilities to learn in place of the classes
 
     def __len__(self) -> int:
         return len(self.items)
@@ -106,6 +107,8 @@ class Samples:
 
     def truths(self, indices: Integers, poses: Floats) -> NDArray[Any]:
         items = self.items[indices]
+        if self.soft_labels is not None:
+            return self.soft_labels[items]
         return self.targets.draw(items, poses) if isinstance(self.targets, Source) else self.targets[items]
 
 

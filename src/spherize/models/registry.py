@@ -147,7 +147,7 @@ def _overall(
     shading = create_model(
         "stm_vgg11", method, in_chans=1, num_classes=num_classes, pretrained=pretrained, **options
     )
-    return Overall([depth, shading], [6, 1], num_classes or _OWN["stm_vgg11"][2])
+    return Overall([depth, shading], [list(range(6)), [6]], num_classes or _OWN["stm_vgg11"][2])
 
 
 def _timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
@@ -166,5 +166,6 @@ def _timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
     except OSError as error:
         raise InputError(
             f"cannot download the weights of {name} from huggingface.co, which is out of reach or refuses "
-            "them; try again with a connection, or train from scratch with --set pretrained=false"
+            "them; try again with a connection, or train from scratch with "
+            "--set pretrained=false --set distil=0"
         ) from error

@@ -103,15 +103,17 @@ class AntiRotation(Vgg11):
 
 
 class Overall(nn.Module):
-    """Joins the penultimate features of trained `parts`, which stay frozen, in one new linear layer.
+    """Joins the penultimate features of trained `parts` in one new linear layer.
 
-    Each part reads the next `channels` of the input.
+    Each part reads its `channels` of the input. Parts are `frozen` unless the whole is being fine-tuned.
     """
 
-    def __init__(self, parts: Sequence[Any], channels: Sequence[int], num_classes: int) -> None:
+    def __init__(
+        self, parts: Sequence[Any], channels: Sequence[list[int]], num_classes: int, frozen: bool = True
+    ) -> None:
         super().__init__()
-        self.parts = nn.ModuleList(parts).requires_grad_(False).eval()
-        self.channels = list(channels)
+        self.parts = nn.ModuleList(parts).requires_grad_(not frozen).train(not frozen)
+        self.channels, self.frozen = list(channels), frozen
         widths = [
             [layer for layer in part.modules() if isinstance(layer, nn.Linear)][-1].in_features
             for part in parts
@@ -120,11 +122,11 @@ class Overall(nn.Module):
 
     def train(self, mode: bool = True) -> "Overall":
         super().train(mode)
-        self.parts.eval()  # or their batch norms would go on learning
+        self.parts.train(mode and not self.frozen)  # or their batch norms would go on learning
         return self
 
     def forward_features(self, x: Tensor) -> Tensor:
-        pairs: Any = zip(self.parts, x.split(self.channels, dim=1), strict=True)
+        pairs: Any = zip(self.parts, (x[:, own] for own in self.channels), strict=True)
         return torch.cat(
             [part.forward_head(part.forward_features(own), pre_logits=True) for part, own in pairs], 1
         )

@@ -61,6 +61,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     balance: Probability = 0.0
     class_weights: Literal["none", "log"] = "none"
     label_smoothing: Probability = 0.0
+    distil: Probability = 0.0
     optimiser: Optimiser = Optimiser()
     validation_fraction: Annotated[float, Meta(gt=0, lt=1)] = 0.1
     select_by: Literal["accuracy", "miou", "loss"] = "accuracy"
@@ -77,8 +78,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
             parse_coverage(self.coverage)
         if self.augment.stretch.probability and reads_maps(self.channels):
             raise InputError("only meshes and digits can be stretched; set augment.stretch.probability = 0")
-        if self.align and (reads_maps(self.channels) or self.channels == DIGIT):
+        has_meshes = not reads_maps(self.channels) and self.channels != DIGIT
+        if self.align and not has_meshes:
             raise InputError("only meshes can be aligned; leave align out")
+        if self.distil and (self.task != "classification" or not has_meshes):
+            raise InputError("only classes of meshes can be distilled; set distil = 0")
         if self.augment.colour.probability and self.channels not in (RGB, RGBD):
             raise InputError("only photos have colours; set augment.colour.probability = 0")
         if self.augment.blur.probability and not isinstance(grid, Equirect):

@@ -125,9 +125,13 @@ def _with_parts(table: Table, options: Table) -> Table:
         key: options[key] for key in options.keys() - {"model", "model_options", "channels", "parts"}
     }
     parts = [_merged(part, shared) for part in parts]
+    channels = ",".join(str(part.get("channels", "depth")) for part in parts)
+    if options.get("channels", channels) != channels:
+        raise InputError(f"its parts read {channels!r}, so other channels do not fit")
     return table | {
         "parts": parts,
-        "channels": ",".join(str(part.get("channels", "depth")) for part in parts),
+        "channels": channels,
+        "latitude": any(part.get("latitude") for part in parts),
     }
 
 

@@ -28,6 +28,7 @@ from spherize.training.report import write_report
 from spherize.training.saved import origin_of, save
 from spherize.training.scoring import records_of
 from spherize.training.tasks import build_model
+from spherize.training.teacher import taught
 from spherize.training.transfer import take_weights
 
 STATISTICS_SAMPLES = 1024
@@ -54,7 +55,7 @@ class Run:
             earlier = folder.earlier_run(self.out) if self.resume else None
             if earlier:
                 folder.check_same_recipe(self.out, earlier[0], self.recipe)
-            _check_fits(self.recipe)
+            _check_fits(self.recipe, is_new=not earlier)
             data = self._prepared(self.recipe, self.dataset.split_names)
             if earlier and earlier[1] != data.digest:
                 raise InputError(
@@ -74,7 +75,7 @@ class Run:
         self.ranks.start()
         if len(set(self.ranks.gathered(tuple(self.origin.values())))) > 1:
             raise InputError("the processes of this run do not all have the same data and recipe")
-        if isinstance(model.network, Overall):
+        if isinstance(model.network, Overall) and model.network.frozen:
             metrics["parts"] = self._train_parts(model, model.network)
         history = self._fit(model, data.splits, checkpoint.FILE_NAME)
 
@@ -102,6 +103,10 @@ class Run:
             with naming(self.dataset.folder):
                 parts = split_off(data.splits["train"], recipe.validation_fraction, recipe.seed)
             data.splits["train"], data.splits["val"] = parts
+        if recipe.distil:
+            data.splits["train"] = taught(
+                data.splits["train"], len(data.outputs), recipe.distil, recipe.reading()
+            )
         return data
 
     def _flaws(self, data: Prepared) -> dict[str, Any]:
@@ -154,9 +159,11 @@ class Run:
         return results
 
 
-def _check_fits(recipe: Recipe) -> None:
-    """Find a model that does not fit its maps before any data is read."""
+def _check_fits(recipe: Recipe, is_new: bool) -> None:
+    """Find a model that does not fit its maps, or the weights it starts from, before any data is read."""
     model = build_model(recipe, ["one", "two"], fresh=False)
+    if recipe.start_from and is_new:
+        take_weights(model, recipe.start_from)
     try:
         outputs = model.infer(model, np.zeros((1, *recipe.input_shape), np.float32))
     except (RuntimeError, AssertionError, InputError) as error:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from torch import nn
 
 from spherize.errors import InputError
@@ -22,6 +23,7 @@ _INHERITED = (
     "latitude",
     "align",
     "standardise",
+    "parts",
 )
 
 
@@ -32,8 +34,10 @@ def is_trained(name: str) -> bool:
 
 
 def keys_to_start_from(name: str) -> dict[str, Any]:
-    recipe = _source(name).recipe
-    return {key: getattr(recipe, key) for key in _INHERITED} | {"pretrained": False, "start_from": name}
+    recipe = msgspec.json.decode(msgspec.json.encode(_source(name).recipe))
+    for part in recipe["parts"]:
+        part["pretrained"] = False
+    return {key: recipe[key] for key in _INHERITED} | {"pretrained": False, "start_from": name}
 
 
 def take_weights(model: TrainedModel, name: str) -> None:
@@ -41,9 +45,10 @@ def take_weights(model: TrainedModel, name: str) -> None:
     source = _source(name)
     weights = source.network.state_dict()
     if (source.classes, source.recipe.task) != (model.classes, model.recipe.task):
-        layers = model.network.named_modules()
-        path, head = [pair for pair in layers if isinstance(pair[1], nn.Linear | nn.Conv2d)][-1]
-        weights |= head.state_dict(prefix=f"{path}.")
+        for network in ("", *(f"parts.{number}" for number in range(len(model.recipe.parts)))):
+            layers = model.network.get_submodule(network).named_modules(prefix=network)
+            path, head = [pair for pair in layers if isinstance(pair[1], nn.Linear | nn.Conv2d)][-1]
+            weights |= head.state_dict(prefix=f"{path}.")
     try:
         model.network.load_state_dict(weights)
         model.mean.copy_(source.mean.view_as(model.mean))

@@ -1,6 +1,7 @@
 """What a model can be trained to do, one task a module."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
 from torch import nn
@@ -33,12 +34,21 @@ def build_model(recipe: Recipe, outputs: Sequence[str], fresh: bool) -> TrainedM
     return TASKS[recipe.task](recipe, outputs, _network(recipe, len(outputs), fresh))
 
 
+def _channels_of_parts(recipe: Recipe) -> list[list[int]]:
+    """Theirs lie one after another, and then the latitude."""
+    bounds = list(accumulate((part.input_shape[0] for part in recipe.parts), initial=0))
+    return [
+        [*range(*own), *bounds[-1:] * part.latitude]
+        for part, own in zip(recipe.parts, pairwise(bounds), strict=True)
+    ]
+
+
 def _network(recipe: Recipe, outputs: int, fresh: bool) -> nn.Module:
     if fresh:
         torch.manual_seed(recipe.seed)
     if recipe.parts:
         parts = [_network(part, outputs, fresh) for part in recipe.parts]
-        return Overall(parts, [part.input_shape[0] for part in recipe.parts], outputs)
+        return Overall(parts, _channels_of_parts(recipe), outputs, frozen=not recipe.start_from)
     name, options = recipe.model, dict(recipe.model_options)
     if taken := sorted(options.keys() & _RESERVED):
         raise InputError(

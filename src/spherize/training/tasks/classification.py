@@ -27,7 +27,7 @@ class Classifier(TrainedModel):
     def records(self, outputs: Tensor, truths: Tensor) -> Tensor:
         """The true class, the likeliest, the logarithms of their probabilities, and the mean logarithm."""
         logarithms = outputs.double().log_softmax(1)
-        pair = torch.stack([truths, logarithms.argmax(1)], dim=1)
+        pair = torch.stack([truths.argmax(1) if truths.dim() == 2 else truths, logarithms.argmax(1)], dim=1)
         return torch.cat([pair, logarithms.gather(1, pair), logarithms.mean(1, keepdim=True)], dim=1)
 
     def summary(self, records: Floats) -> Summary:
