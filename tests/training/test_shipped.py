@@ -25,7 +25,8 @@ def test_a_run_starts_from_it_and_stands_alone(furniture, train):
     second = train(furniture, "--model", first, "--recipe", "meshes-ensemble", "--seed", 1, *still)
     shipped, tuned = sz.load(), sz.load(first)
     shutil.rmtree(first)
-    torch.testing.assert_close(*(list(model.network.parts.parameters()) for model in (tuned, shipped)))
+    for parts in zip(tuned.network.parts, shipped.network.parts, strict=True):
+        torch.testing.assert_close(*(list(part.features.parameters()) for part in parts))
     assert all(parameter.requires_grad for parameter in tuned.parameters())
     torch.testing.assert_close(tuned.mean, shipped.mean)
     torch.testing.assert_close(sz.load(second).network.head.weight, tuned.network.head.weight)
