@@ -33,6 +33,14 @@ def test_a_run_starts_from_it_and_stands_alone(furniture, train):
     assert len(tuned.classes) == 7
 
 
+def test_a_regression_starts_from_it(furniture, train, tmp_path):
+    data = shutil.copytree(furniture / "chair" / "train", tmp_path / "chairs")
+    rows = [f"{file.name},{number}" for number, file in enumerate(sorted(data.iterdir()))]
+    (data / "targets.csv").write_text("\n".join(["file,mass", *rows]))
+    model = sz.load(train(data, "--model", "modelnet10", "--epochs", 1))
+    assert model.predict(min(data.iterdir()))[0]["values"].keys() == {"mass"}
+
+
 def test_each_part_reads_its_own_channels_and_the_latitude_only_if_it_asks():
     model, seen = sz.load(), []
     for part in model.network.parts:

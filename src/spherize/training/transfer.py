@@ -35,8 +35,8 @@ def is_trained(name: str) -> bool:
 
 def keys_to_start_from(name: str) -> dict[str, Any]:
     recipe = msgspec.json.decode(msgspec.json.encode(_source(name).recipe))
-    for part in recipe["parts"]:
-        part["pretrained"] = False
+    for part in recipe["parts"]:  # they are not trained apart again
+        part |= {"pretrained": False, "distil": 0}
     return {key: recipe[key] for key in _INHERITED} | {"pretrained": False, "start_from": name}
 
 
