@@ -22,9 +22,8 @@ def portrait(mesh: Mesh, side: int = 192) -> Floats:
     seen[:, 2] += DISTANCE
     rays, order = _sight(side)
     normals = np.cross(*np.diff(seen[faces], axis=1).swapaxes(0, 1))
-    greys = 0.15 + 0.7 * np.abs(np.einsum("fi,i->f", normals, LIGHT)) / np.linalg.norm(
-        normals, axis=1
-    ).clip(1e-300)
+    lit = np.abs(np.einsum("fi,i->f", normals, LIGHT))  # not BLAS, whose threads would fight the callers'
+    greys = 0.15 + 0.7 * lit / np.linalg.norm(normals, axis=1).clip(1e-300)
     picture = np.empty(side * side)
     picture[order] = np.append(greys, 1)[cast(seen, faces, rays).near_face]
     return picture.reshape(side, side)
