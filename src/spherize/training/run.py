@@ -68,6 +68,7 @@ class Run:
             return self._train(data, start)
 
     def _train(self, data: Prepared, start: float) -> dict[str, Any]:
+        _teach(self.recipe, data)
         self.origin, self.earlier_seconds = origin_of(self.recipe, data.digest), 0.0
         model = build_model(self.recipe, data.outputs, fresh=not (self.out / checkpoint.FILE_NAME).exists())
         metrics: dict[str, Any] = {"parameters": sum(parameter.numel() for parameter in model.parameters())}
@@ -103,10 +104,6 @@ class Run:
             with naming(self.dataset.folder):
                 parts = split_off(data.splits["train"], recipe.validation_fraction, recipe.seed)
             data.splits["train"], data.splits["val"] = parts
-        if recipe.distil:
-            data.splits["train"] = taught(
-                data.splits["train"], len(data.outputs), recipe.distil, recipe.reading()
-            )
         return data
 
     def _flaws(self, data: Prepared) -> dict[str, Any]:
@@ -151,10 +148,11 @@ class Run:
             note(f"Part {number} of {len(overall.parts)}, on the channels {recipe.channels}")
             part = type(model)(recipe, model.classes, network.requires_grad_(True))
             names = [name for name in self.dataset.split_names if name != "test"]
-            splits = self._prepared(recipe, names, model.classes).splits
-            self._fit(part, splits, f"part{number}.{checkpoint.FILE_NAME}")
+            data = self._prepared(recipe, names, model.classes)
+            _teach(recipe, data)
+            self._fit(part, data.splits, f"part{number}.{checkpoint.FILE_NAME}")
             network.requires_grad_(False)
-            scores = part.summary(records_of(part, splits["val"], self.ranks))
+            scores = part.summary(records_of(part, data.splits["val"], self.ranks))
             results.append({"channels": recipe.channels, "val": scores})
         return results
 
@@ -175,6 +173,12 @@ def _check_fits(recipe: Recipe, is_new: bool) -> None:
         raise InputError(
             f"the model {recipe.model} gives maps, so it is no classifier or regressor of numbers"
         )
+
+
+def _teach(recipe: Recipe, data: Prepared) -> None:
+    if recipe.distil:
+        splits = data.splits
+        splits["train"] = taught(splits["train"], len(data.outputs), recipe.distil, recipe.reading())
 
 
 def _adapt(model: TrainedModel, training: Samples) -> None:
