@@ -22,6 +22,7 @@ from spherize.io import (
     coverage,
     fits,
     gltf,
+    gltf_document,
     idx,
     images,
     npy,
@@ -29,11 +30,13 @@ from spherize.io import (
     off,
     panoramas,
     ply,
+    records,
     stl,
     targets,
 )
 
 sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in (".", "io")]
+from test_gltf import posed_scene
 from test_mesh_files import ORDINARY
 
 GRID = sz.Healpix(1)
@@ -44,7 +47,7 @@ READERS = {
     "idx": lambda path: idx.read_idx(path, 3),
     **dict.fromkeys(("fits", "npy", "png", "jpg", "tiff"), sz.read_map),
     **dict.fromkeys(
-        ("off", "obj", "stl", "ply", "glb"),
+        ("off", "obj", "stl", "ply", "glb", "gltf"),
         lambda path: sz.project(sz.read_mesh(path), GRID, "depth,rays,shading"),
     ),
 }
@@ -59,6 +62,8 @@ def write_seeds(suffix, folder):
     }
     if suffix in texts:
         path.write_bytes(texts[suffix])
+    elif suffix == "gltf":
+        posed_scene().write(path)
     elif suffix in ("fits", "npy"):
         sz.write_map(path, sz.Map(np.ones((2, 48), np.float32), GRID))
     elif suffix in ("png", "jpg", "tiff"):
@@ -70,7 +75,8 @@ def write_seeds(suffix, folder):
 
 def main():
     suffix, *options = sys.argv[1:]
-    for module in (classes, coverage, fits, gltf, idx, images, npy, obj, off, panoramas, ply, stl, targets):
+    meshes = (gltf, gltf_document, obj, off, ply, records, stl)
+    for module in (classes, coverage, fits, idx, images, npy, panoramas, targets, *meshes):
         for value in list(vars(module).values()):
             if type(value) is type(main) and value.__module__ == module.__name__:
                 atheris.instrument_func(value)

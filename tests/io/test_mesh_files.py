@@ -46,15 +46,23 @@ PLY = (
 )
 
 
-def binary_stl(header=b""):
+def binary_stl(header=b"", count=12):
     facets = [struct.pack("<12fH", 0, 0, 0, *corners.ravel(), 0) for corners in VERTICES[CUBE_FACES]]
-    return header.ljust(80) + struct.pack("<I", 12) + b"".join(facets)
+    return header.ljust(80) + struct.pack("<I", count) + b"".join(facets)
 
 
 def binary_ply(order):
     header = PLY_HEADER.format("binary_little_endian" if order == "<" else "binary_big_endian", 9).encode()
     faces = b"".join(struct.pack(f"{order}H{len(face)}iB", len(face), *face, 255) for face in MIXED)
     return header + VERTICES.astype(order + "f4").tobytes() + faces
+
+
+def binary_off(order=">", keyword="OFF", extras=0, colour=(), counts=(8, 9)):
+    """A `colour` of None leaves out its count too."""
+    tail = b"" if colour is None else struct.pack(f"{order}i{len(colour)}f", len(colour), *colour)
+    faces = b"".join(struct.pack(f"{order}{len(face) + 1}i", len(face), *face) + tail for face in MIXED)
+    vertices = np.hstack([VERTICES, np.ones((8, extras))]).astype(order + "f4").tobytes()
+    return f"{keyword} BINARY\n".encode() + struct.pack(f"{order}3i", *counts, 0) + vertices + faces
 
 
 GLB = trimesh.Trimesh(VERTICES[:, [0, 2, 1]] * [1, 1, -1], CUBE_FACES, process=False).export(
@@ -75,7 +83,13 @@ ORDINARY = {
     "colours.off": "COFF\n8 6 0\n"
     + POINTS.replace("\n", " 1 0 0 1\n")
     + QUADS.replace("\n", " .5 .5 .5\n"),
+    "binary.off": binary_off(),
+    "binary colours.off": binary_off(keyword="# é\nSTCNOFF", extras=9, colour=(1, 0, 0)) + b"\n",
+    "little.off": binary_off("<"),
+    "bare.off": binary_off("<", colour=None),
     "clean.obj": OBJ,
+    "edges.obj": OBJ.replace("f ", "f 1 2\nf 3\nf \nl 1 2\nf ", 1) + "f 1/1 2/2\n",
+    "negative edges.obj": OBJ_POINTS + "f -1 -2\nf \n" + lines(CUBE_FACES - 8, "f {} {} {}"),
     "bom.obj": codecs.BOM_UTF8 + OBJ.replace("\n", "\r\n").encode(),
     "latin1.obj": ("# é\nmtllib missing.mtl\nusemtl é\n" + OBJ).encode("latin-1"),
     "slashes.obj": OBJ_POINTS + "vt 0 0\nvn 0 0 1\n" + lines(CUBE_QUADS + 1, "f {}/1/1 {}//1 \\\n {}/1 {}"),
@@ -86,7 +100,13 @@ ORDINARY = {
     "upper.stl": STL.upper().replace("\n", "\r\n"),
     "binary.stl": binary_stl(),
     "solid.stl": binary_stl(b"solid box") + b"trailing",
+    "comment.stl": binary_stl() + b"written by a program that signs its work at some length.\n" * 2,
+    "padded.stl": binary_stl().ljust(1024, b"\0"),
+    "few.stl": binary_stl(count=6),
+    "one short.stl": binary_stl(b"solid", count=11) + b"\n",
+    "streamed.stl": binary_stl(count=0),
     "text.ply": PLY,
+    "newline.ply": binary_ply("<") + b"\r\n",
     "crlf.ply": PLY.replace("\n", "\r\n"),
     "little.ply": binary_ply("<"),
     "big.ply": binary_ply(">"),
@@ -99,6 +119,12 @@ BROKEN = {
     "few faces.off": (OFF.replace("8 12", "8 13"), "13 faces but ends after 12"),
     "few vertices.off": ("OFF\n8 12 0\n0 0 0\n", "8 vertices but ends after 1"),
     "many faces.off": (OFF.replace("8 12", "8 11"), "correct the counts"),
+    "swapped.off": (OFF.replace("8 12", "12 8"), "the last is a face"),
+    "shifted.off": (OFF.replace("8 12", "9 11"), "the last is a face"),
+    "four.off": (OFF.replace("OFF", "4OFF"), "is 4OFF"),
+    "cut binary.off": (binary_off()[:-5], "9 faces but ends after 8"),
+    "cut little.off": (binary_off("<")[:-5], "9 faces but ends after 8"),
+    "few binary.off": (binary_off(counts=(8, 4)), "4 faces, but holds more"),
     "cut.off": (OFF[:-3], "face 12 lists fewer"),
     "range.off": (OFF.replace("3 0 1 3", "3 0 1 8"), "outside the 8"),
     "fraction.off": (OFF.replace("3 0 1 3", "3 0 1 2.5"), "whole number"),
@@ -108,10 +134,18 @@ BROKEN = {
     "cloud.obj": (OBJ_POINTS, "point cloud"),
     "zero.obj": (OBJ + "f 0 1 2\n", "outside the 8"),
     "cut.obj": (OBJ + "f 1 2", "fewer than 3"),
+    "nurbs.obj": (OBJ + "cstype bezier\ndeg 1 1\nsurf 0 1 0 1 1 2 3 4\nend\n", "free-form"),
     "short.obj": ("v 1 2\n" + OBJ, "vertex 1 has 2 numbers"),
     "cut.stl": (binary_stl(b"solid")[:-10], "12 faces but ends after 11"),
+    "few and cut.stl": (binary_stl(count=6)[:-10], "6 faces, but has the bytes of 11"),
+    "junk.stl": (binary_stl() + bytes(range(100, 200)), "12 faces, but has the bytes of 14"),
     "cut text.stl": (STL[: STL.rindex("facet normal")], "endsolid"),
     "cut.ply": (binary_ply("<")[:-5], "9 faces but ends after 8"),
+    "few.ply": (PLY.replace("face 9", "face 8"), "8 faces, but holds more"),
+    "none.ply": (PLY.replace("face 9", "face 0"), "0 faces, but holds more"),
+    "few binary.ply": (binary_ply(">").replace(b"face 9", b"face 4"), "4 faces, but holds more"),
+    "unnamed.ply": (PLY.replace("vertex_indices", "corners"), "without `vertex_indices`"),
+    "strips.ply": (PLY.replace("element face", "element tristrips"), "triangle strips"),
     "twice.ply": (PLY.replace("element face", "element vertex"), "element twice"),
     "header.ply": (PLY.replace("float z", "real z"), "header line"),
     "cut.glb": (GLB[:-40], "glTF"),
@@ -143,7 +177,17 @@ def test_a_broken_file_is_named_with_its_cause(tmp_path, name):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "name", ["colours.off", "slashes.obj", "text.stl", "binary.stl", "text.ply", "big.ply", "y up.glb"]
+    "name",
+    [
+        "colours.off",
+        "binary.off",
+        "slashes.obj",
+        "text.stl",
+        "binary.stl",
+        "text.ply",
+        "big.ply",
+        "y up.glb",
+    ],
 )
 def test_damage_gives_a_finite_map_or_an_input_error(tmp_path, name):
     clean, chance = write(tmp_path / name, ORDINARY[name]).read_bytes(), random.Random(0)
@@ -230,7 +274,6 @@ def test_a_digest_covers_the_buffers(scene):
     [
         (lambda h: h["buffers"][0].update(uri="../secret.bin"), "outside its folder"),
         (lambda h: h["buffers"][0].update(uri="gone.bin"), "gone.bin: No such file"),
-        (lambda h: h["meshes"][0]["primitives"][0].update(mode=6), "fans"),
         pytest.param(
             lambda h: h["meshes"][0]["primitives"][0].update(extensions={"KHR_draco_mesh_compression": {}}),
             "pip install DracoPy",

@@ -8,6 +8,10 @@ from spherize.meshes.mesh import MAX_FACES
 # The most that the wordiest format, text STL, takes for the most faces.
 MAX_BYTES = 320 * MAX_FACES
 HEADER_BYTES = 2**16
+# The binary data begins on the line after the keyword.
+BINARY_OFF = re.compile(rb"(?:\s|#[^\r\n]*+)*+(ST)?(C)?(N)?OFF[ \t]+BINARY[ \t\r]*(?:#[^\n]*)?\n")
+# Text, or zeros that fill a block. Numbers in binary have zero bytes between others.
+_PADDING = re.compile(rb"\0*+[\t\n\r\x1a -~]*+\0*+")
 _TEXT_COUNTS = {
     ".off": re.compile(rb"\A\W*(?:\s|#[^\r\n]*+|[A-Za-z]*OFF)*+\d+[ \t]+(\d{1,20})"),
     ".ply": re.compile(rb"element[ \t]+face[ \t]+(\d{1,20})"),
@@ -20,6 +24,9 @@ def check_header(suffix: str, header: bytes, file_bytes: int) -> None:
         check_declared(int(count[1]))
     if suffix == ".stl" and 84 + 50 * (faces := int.from_bytes(header[80:84], "little")) <= file_bytes:
         check_declared(faces if b"facet" not in header.lower() else 0)
+    if suffix == ".off" and (keyword := BINARY_OFF.match(header)):
+        faces = int.from_bytes(header[keyword.end() + 4 : keyword.end() + 8], "big")
+        check_declared(faces if 16 * faces <= file_bytes else 0)
     if file_bytes > MAX_BYTES:
         raise InputError(f"has {file_bytes:,} bytes, and the limit is {MAX_FACES:,} faces; simplify it")
 
@@ -27,6 +34,11 @@ def check_header(suffix: str, header: bytes, file_bytes: int) -> None:
 def check_declared(faces: int) -> None:
     if faces > MAX_FACES:
         raise InputError(f"declares {faces:,} faces, and the limit is {MAX_FACES:,}; simplify it")
+
+
+def is_padding(rest: bytes | memoryview) -> bool:
+    """Whether what follows a binary file's last declared record is no further record."""
+    return _PADDING.fullmatch(rest) is not None
 
 
 def check_found(what: str, declared: int, found: int) -> None:

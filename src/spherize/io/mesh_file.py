@@ -10,11 +10,9 @@ from pathlib import Path
 from spherize.errors import InputError, naming
 from spherize.grids.grid import Floats, Integers
 from spherize.io.declared import HEADER_BYTES, check_header
-from spherize.io.gltf import external_buffers, parse_gltf
 from spherize.io.obj import parse_obj
 from spherize.io.off import parse_off
 from spherize.io.ply import parse_ply
-from spherize.io.step import parse_step
 from spherize.io.stl import parse_stl
 from spherize.io.suffixes import GLTF_SUFFIXES, MESH_SUFFIXES
 from spherize.meshes import Mesh
@@ -24,8 +22,6 @@ _PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
     ".obj": parse_obj,
     ".stl": parse_stl,
     ".ply": parse_ply,
-    ".step": parse_step,
-    ".stp": parse_step,
 }
 
 # Quarter turns that bring each axis to +z.
@@ -55,6 +51,8 @@ class MeshFile:
             if not (data := file.read()):
                 raise InputError("is empty")
             if suffix in GLTF_SUFFIXES:
+                from spherize.io.gltf import external_buffers
+
                 return cls(path, data, external_buffers(data, path), up or "y")
         return cls(path, data, {}, up or "z")
 
@@ -67,10 +65,18 @@ class MeshFile:
 
     def mesh(self) -> Mesh:
         with naming(self.path):
-            parse = _PARSERS.get(self.path.suffix.lower())
-            vertices, faces = parse(self.data) if parse else parse_gltf(self.data, self.buffers)
+            vertices, faces = self._parse()
         mesh = Mesh(vertices, faces, str(self.path))
         return mesh if self.up == "z" else mesh.transformed(_TO_Z_UP[self.up])
+
+    def _parse(self) -> tuple[Floats, Integers]:
+        if parse := _PARSERS.get(suffix := self.path.suffix.lower()):
+            return parse(self.data)
+        # Late, so that commands on other formats do not wait for glTF's schema to be built.
+        from spherize.io.gltf import parse_gltf
+        from spherize.io.step import parse_step
+
+        return parse_gltf(self.data, self.buffers) if suffix in GLTF_SUFFIXES else parse_step(self.data)
 
 
 def read_mesh(path: str | PathLike[str], up: str | None = None) -> Mesh:

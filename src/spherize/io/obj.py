@@ -10,9 +10,9 @@ from spherize.io.text import Lines, indices, read_lines, without_bom
 from spherize.meshes.polygons import triangulate
 
 _CONTINUATION = re.compile(rb"\\[ \t]*\n(?![ \t]*[a-zA-Z#])")
-_STATEMENT = re.compile(rb"\n[ \t]*([vf])[ \t]")
+_STATEMENT = re.compile(rb"\n[ \t]*(v(?=[ \t])|f(?=[ \t]++[^\s#]))")
 _VERTEX = re.compile(rb"\n[ \t]*v[ \t]([^\n]*)")
-_FACE = re.compile(rb"\n[ \t]*f[ \t]([^\n]*)")
+_FACE = re.compile(rb"\n[ \t]*f[ \t]++([^\s#][^\n]*)")
 _TEXTURE_AND_NORMAL = re.compile(rb"/\S*")
 
 
@@ -22,11 +22,14 @@ def parse_obj(data: bytes) -> tuple[Floats, Integers]:
     points, polygons = _VERTEX.findall(text), _FACE.findall(text)
     if not points:
         raise InputError("has no `v` lines, so it is not a Wavefront OBJ mesh")
+    if b"\nsurf " in text:
+        raise InputError("has free-form surfaces; export it with those as polygons")
     vertices = _numbers(b"\n".join(points), len(points), "v").columns(0, len(points), 3, "vertex")
     faces = _numbers(_TEXTURE_AND_NORMAL.sub(b"", b"\n".join(polygons)), len(polygons), "f")
     corners, sizes = indices(faces.values), faces.lengths
-    if (sizes < 3).any():
-        raise InputError(f"face {np.argmax(sizes < 3) + 1} has fewer than 3 vertices")
+    # A face of one or two corners is a stray point or edge, unless the file breaks off in it.
+    if polygons and sizes[-1] < 3 and _FACE.match(text, text.rfind(b"\n")):
+        raise InputError("ends within a face of fewer than 3 vertices; copy it again, or delete that line")
     if (corners < 0).any():  # these count back from the last vertex above the face
         is_vertex = np.array(_STATEMENT.findall(text)) == b"v"
         above = np.repeat(np.cumsum(is_vertex)[~is_vertex], sizes)

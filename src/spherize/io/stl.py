@@ -6,7 +6,7 @@ import numpy as np
 
 from spherize.errors import InputError
 from spherize.grids.grid import Floats, Integers
-from spherize.io.declared import check_declared, check_found
+from spherize.io.declared import check_declared, check_found, is_padding
 from spherize.io.text import read_lines, without_bom
 
 _HEADER_BYTES = 84
@@ -29,11 +29,22 @@ def _binary_corners(data: bytes) -> Floats:
     if len(data) < _HEADER_BYTES:
         raise InputError("is too short for a binary STL, and does not begin with `solid` like a text one")
     count = int.from_bytes(data[80:_HEADER_BYTES], "little")
-    check_found("faces", count, (len(data) - _HEADER_BYTES) // _FACET.itemsize)
-    check_declared(count)
+    room = (len(data) - _HEADER_BYTES) // _FACET.itemsize
+    check_found("faces", count, room)
+    facets, view = np.frombuffer(data, _FACET, room, _HEADER_BYTES), memoryview(data)[_HEADER_BYTES:]
     with np.errstate(invalid="ignore"):  # Mesh reports NaN vertices
-        corners = np.frombuffer(data, _FACET, count, _HEADER_BYTES)["corners"].astype(np.float64)
-    return corners.reshape(-1, 3)
+        if room > count and not is_padding(view[count * _FACET.itemsize :]):
+            # Writers that stream leave the count at 0, or behind. A facet's normal has length 1, or 0.
+            lengths = np.linalg.norm(facets["normal"][count:].astype(np.float64), axis=1)
+            if not (
+                is_padding(view[facets.nbytes :]) and ((abs(lengths - 1) < 0.01) | (lengths == 0)).all()
+            ):
+                raise InputError(
+                    f"declares {count:,} faces, but has the bytes of {room:,}; export it again"
+                )
+            count = room
+        check_declared(count)
+        return facets["corners"][:count].astype(np.float64).reshape(-1, 3)
 
 
 def _text_corners(text: bytes) -> Floats:
