@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation
 from timing import interleaved
 
 import spherize as sz
-from spherize.stencil import stencil
 
 
 def cube_peers(image, maps, side):
@@ -44,7 +43,7 @@ def rotation_peers(maps):
 
 def afresh(run):
     def forget_then_run():
-        stencil._plans.clear()
+        sz.clear_plans()
         sampler = py360convert.utils.EquirecSampler
         for value in (sampler.from_cubemap, sampler.from_perspective, *vars(py360convert.utils).values()):
             getattr(value, "cache_clear", lambda: None)()

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from spherize.errors import InputError, InputWarning
+from spherize.forking import guard_forks
 
 if TYPE_CHECKING:
     from spherize import nn, testing
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from spherize.io.mesh_file import read_mesh
     from spherize.meshes import Mesh, project
     from spherize.models import create_model
+    from spherize.plan_cache import clear_plans
     from spherize.resampling import resample
     from spherize.training.saved import load
 
@@ -30,6 +32,7 @@ __all__ = [
     "Map",
     "Mesh",
     "Perspective",
+    "clear_plans",
     "convert",
     "create_model",
     "describe",
@@ -50,6 +53,7 @@ _HOMES = {
     "Map": "io.maps",
     "Mesh": "meshes",
     "Perspective": "grids",
+    "clear_plans": "plan_cache",
     "convert": "conversion",
     "create_model": "models",
     "describe": "conversion",
@@ -60,6 +64,8 @@ _HOMES = {
     "resample": "resampling",
     "write_map": "io.map_file",
 }
+
+guard_forks()
 
 
 def __getattr__(name: str) -> Any:

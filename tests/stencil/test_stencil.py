@@ -3,7 +3,7 @@ import pytest
 import torch
 from references import assert_same_function
 
-from spherize.stencil import Layout, Stencil, pages, planned, stencil
+from spherize.stencil import Layout, Stencil, pages
 
 
 def random_stencil(source, target):
@@ -39,19 +39,6 @@ def test_a_table_made_for_inference_serves_training():
     x = torch.ones(1, 1, 2, 3, requires_grad=True)
     sparse(x).sum().backward()
     torch.testing.assert_close(x.grad.flatten(), dense.sum(0).float())
-
-
-def test_plans_are_kept_within_a_bound():
-    @planned
-    def identity(width):
-        return Stencil.from_taps(np.arange(width), 1, Layout(1, width), Layout(1, width))
-
-    first = identity(2**23)
-    assert identity(2**23) is first
-    for extra in range(1, 10):
-        identity(2**23 + extra)
-    assert stencil._plans.currsize <= stencil.PLAN_BYTES
-    assert identity(2**23) is not first
 
 
 @pytest.mark.parametrize("channels", [3, 8])

@@ -39,6 +39,16 @@ for function in (
 ):
     app.command()(function)
 
+_COARSER = "choose a coarser --grid"
+_LESS_MEMORY = {
+    "train": ("lower the batch with --set batch_size=N", _COARSER, "choose a smaller --model"),
+    "evaluate": ("use smaller files",),
+    "predict": ("use smaller files",),
+    "show": ("use a smaller file",),
+    "project": (_COARSER,),
+    "resample": (_COARSER,),
+}
+
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -93,9 +103,21 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="spherize")
-        except (InputError, OSError) as error:
-            report_error(error)
+        except Exception as error:
+            exhaustion = _out_of_memory(error, arguments or sys.argv[1:])
+            if exhaustion is None and not isinstance(error, InputError | OSError):
+                raise
+            report_error(exhaustion or error)
             sys.exit(1)
-        except MemoryError:
-            report_error(MemoryError("out of memory; use a smaller grid, batch_size or file"))
-            sys.exit(1)
+
+
+def _out_of_memory(error: Exception, arguments: list[str]) -> Exception | None:
+    from spherize.memory import exhausted_memory
+
+    if not (memory := exhausted_memory(error)):
+        return None
+    name = next((word for word in arguments if not word.startswith("-")), "")
+    ways = [*_LESS_MEMORY.get(name, ()), "close other programs", "use a machine with more memory"]
+    if memory == "GPU memory":
+        ways[-1] = "use the CPU, by setting CUDA_VISIBLE_DEVICES=''"
+    return MemoryError(f"out of {memory}; {', '.join(ways[:-1])}, or {ways[-1]}")

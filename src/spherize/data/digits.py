@@ -1,7 +1,6 @@
 """Spherical MNIST: each digit lies on the equator, by stereographic projection, with zero around it."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from spherize.grids import Grid, RingGrid
 from spherize.grids.grid import Floats, Integers, Singles
 from spherize.jit import kernel
 from spherize.meshes.vectors import dot, point
+from spherize.plan_cache import cached
 
 # The angle from a digit's centre to the middle of its picture's edges.
 HALF_ANGLE = math.radians(74)
@@ -40,7 +40,7 @@ def draw_digits(images: NDArray[np.uint8], poses: Floats, grid: Grid) -> Singles
     return maps.reshape(len(images), 1, *grid.shape)
 
 
-@lru_cache(maxsize=2)
+@cached
 def _directions(grid: Grid) -> Floats:
     return grid.unit_vectors().reshape(-1, 3)
 

@@ -1,11 +1,10 @@
 """Poses that take a grid onto itself, under which a map's pixels only change places."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from spherize.grids import RingGrid
 from spherize.grids.grid import Floats, Integers
+from spherize.plan_cache import cached
 
 
 def spin_steps(grid: RingGrid) -> int:
@@ -29,7 +28,7 @@ def pixel_order(grid: RingGrid, pose: Floats) -> Integers | None:
     return pixel_at[(np.cumsum(count) - count)[ring] + place % count[ring]]
 
 
-@lru_cache(maxsize=4)
+@cached
 def _tables(grid: RingGrid) -> tuple[Integers, ...]:
     (ring, place), (_, count, phase) = grid.ring_places(), grid.rings()
     ring_index = grid.from_rings(np.arange(grid.size)).astype(np.int64).ravel()

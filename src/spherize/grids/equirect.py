@@ -69,6 +69,7 @@ class Equirect(RingGrid):
         return values.reshape(*values.shape[:-1], *self.shape)
 
     def solid_angles(self) -> Floats:
+        self.require_memory(8, "the areas")
         bands = -np.diff(np.cos(self.edges()[0]))
         return np.repeat(bands[:, None] * self.spacing[1], self.width, axis=1)
 

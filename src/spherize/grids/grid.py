@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spherize.errors import InputError
+from spherize.memory import require
 
 if TYPE_CHECKING:
     import torch
@@ -67,7 +68,14 @@ class Grid(ABC):
 
     def areas(self, dtype: torch.dtype | None = None) -> torch.Tensor:
         """Each pixel's area in steradians: (*shape)."""
+        self.require_memory(16, "the areas")
         return _tensor(self.solid_angles(), dtype)
+
+    def require_memory(self, bytes_a_pixel: float, what: str) -> None:
+        """Refuse to compute something for each pixel, if memory cannot hold it."""
+        require(
+            bytes_a_pixel * self.size, f"computing {what} of the pixels of {self}", "use a coarser grid"
+        )
 
 
 class RingGrid(Grid):
@@ -83,12 +91,14 @@ class RingGrid(Grid):
 
     def ring_places(self) -> tuple[Integers, Integers]:
         """Each pixel's ring and its place in that ring, ring after ring."""
+        self.require_memory(24, "the rings")
         count = self.rings().counts
         ring = np.repeat(np.arange(len(count)), count)
         return ring, np.arange(self.size) - (np.cumsum(count) - count)[ring]
 
     def ring_vectors(self) -> Floats:
         """Each pixel's centre, ring after ring: (size, 3)."""
+        self.require_memory(80, "the directions")
         rings, (ring, place) = self.rings(), self.ring_places()
         theta = (place + rings.phase[ring]) * (2 * np.pi / rings.counts[ring])
         sine, cosine = np.sin(rings.colatitude)[ring], np.cos(rings.colatitude)[ring]

@@ -7,16 +7,18 @@ x in turn.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from numbers import Integral
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spherize.errors import InputError
 from spherize.grids.grid import Floats, Integers, RingGrid, Rings
+from spherize.memory import require
+from spherize.plan_cache import cached
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +27,8 @@ Maps = TypeVar("Maps", "torch.Tensor", NDArray[np.generic])
 
 FACES = 12
 MAX_LEVEL = 13
+# Finer maps are reordered in squares of this level, since a table of all their pixels is twice their size.
+TABLE_LEVEL = 10
 # (x, y) steps to the neighbours SW, W, NW, N, NE, E, SE and S.
 _STEPS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)])
 
@@ -64,6 +68,7 @@ class Healpix(RingGrid):
         return (FACES * self.nside**2,)
 
     def solid_angles(self) -> Floats:
+        self.require_memory(8, "the areas")
         return np.full(self.shape, 4 * np.pi / self.size)
 
     def rings(self) -> Rings:
@@ -79,29 +84,44 @@ class Healpix(RingGrid):
 
     def to_nested(self, maps: Maps) -> Maps:
         """Reorder a tensor or an array (..., pixels) from RING to NESTED."""
-        return self._reordered(maps, _ring_indices(self))
+        self._check(maps)
+        if self.level <= TABLE_LEVEL:
+            return _taken(maps, _ring_indices(self))
+        nested = _empty_like(maps)
+        for own, ring in _ring_blocks(self):
+            nested[..., own] = maps[..., ring]  # `take` would copy all of a strided array each time
+        return nested
 
     def to_ring(self, maps: Maps) -> Maps:
         """Reorder a tensor or an array (..., pixels) from NESTED to RING."""
-        order = np.empty_like(_ring_indices(self))
-        order[_ring_indices(self)] = np.arange(self.size, dtype=order.dtype)
-        return self._reordered(maps, order)
+        self._check(maps)
+        if self.level <= TABLE_LEVEL:
+            order = np.empty(self.size, np.int64)
+            order[_ring_indices(self)] = np.arange(self.size)
+            return _taken(maps, order)
+        in_rings = _empty_like(maps)
+        for own, ring in _ring_blocks(self):
+            in_rings[..., ring] = maps[..., own]
+        return in_rings
 
-    def _reordered(self, maps: Maps, order: Integers) -> Maps:
+    def _check(self, maps: Maps) -> None:
         if tuple(maps.shape[-1:]) != self.shape:
             raise InputError(f"a map on {self} is (..., {self.size}), got {tuple(maps.shape)}")
-        return maps.take(order, axis=-1) if isinstance(maps, np.ndarray) else maps[..., order]
+        if self.level > TABLE_LEVEL and (isinstance(maps, np.ndarray) or maps.is_cpu):
+            self.require_memory(maps.nbytes / self.size, "another order")
 
     def neighbours(self) -> torch.Tensor:
         """Each pixel's neighbours SW, W, NW, N, NE, E, SE and S, with −1 for none: (pixels, 8)."""
         import torch  # here, so that projecting files does not wait for torch to load
 
+        self.require_memory(900, "the neighbours")
         face, x, y = (values[:, None] for values in self.coordinates())
         face, x, y = self.across_edges(face, x + _STEPS[:, 0], y + _STEPS[:, 1])
         return torch.from_numpy(np.where(face < 0, -1, self.nested_index(face, x, y)))
 
     def coordinates(self) -> tuple[Integers, Integers, Integers]:
         """Each pixel's face, x and y."""
+        self.require_memory(48, "the coordinates")  # with the indices that are made of them
         x, y = self.face_coordinates()
         return np.repeat(np.arange(FACES), len(x)), np.tile(x, FACES), np.tile(y, FACES)
 
@@ -123,7 +143,8 @@ class Healpix(RingGrid):
 
         The face is −1 past the eight adjacent faces, and at a corner where only three faces meet.
         """
-        n = self.nside
+        n, places = self.nside, np.broadcast(face, x, y).size
+        require(100 * places, f"joining the faces of {self}", "use a coarser grid")
         (step_x, x), (step_y, y) = np.divmod(x, n), np.divmod(y, n)
         row = face // 4
         new_row, eighths = row - step_x - step_y, _eighths(face) + step_x - step_y
@@ -153,13 +174,30 @@ def _eighths(face: Integers | int) -> Integers:
     return np.asarray(2 * (face % 4) + (face // 4 != 1))
 
 
-@lru_cache(maxsize=2)
+@cached
 def _ring_indices(grid: Healpix) -> Integers:
     """The RING index of each NESTED pixel."""
-    (x, y), count = grid.face_coordinates(), grid.rings().counts
-    indices = np.empty((FACES, len(x)), np.int64)
-    for face, row in enumerate(indices):  # one at a time, to bound the memory
-        ring = (face // 4 + 2) * grid.nside - x - y - 2
-        place = (_eighths(face) * (count[ring] // 4) + x - y) // 2 % count[ring]
-        row[:] = (np.cumsum(count) - count)[ring] + place
-    return indices.ravel()
+    indices = np.empty(grid.size, np.int64)
+    for own, ring in _ring_blocks(grid):
+        indices[own] = ring
+    return indices
+
+
+def _ring_blocks(grid: Healpix) -> Iterator[tuple[slice, Integers]]:
+    """Stretches of NESTED pixels, each a square in a face, with their RING indices."""
+    square, count = Healpix(min(grid.level, TABLE_LEVEL)), grid.rings().counts
+    (x, y), starts = square.face_coordinates(), np.cumsum(count) - count
+    squares = zip(*Healpix(grid.level - square.level).coordinates(), strict=True)
+    for number, (face, column, row) in enumerate(squares):
+        ring = (face // 4 + 2) * grid.nside - (column + row) * square.nside - 2 - x - y
+        east = (column - row) * square.nside + x - y
+        place = (_eighths(face) * (count[ring] // 4) + east) // 2 % count[ring]
+        yield slice(number * len(x), (number + 1) * len(x)), starts[ring] + place
+
+
+def _taken(maps: Maps, order: Integers) -> Maps:
+    return maps.take(order, axis=-1) if isinstance(maps, np.ndarray) else maps[..., order]
+
+
+def _empty_like(maps: Any) -> Any:
+    return np.empty_like(maps, order="C") if isinstance(maps, np.ndarray) else maps.new_empty(maps.shape)

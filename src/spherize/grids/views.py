@@ -29,6 +29,7 @@ class Views(Grid):
         """Each plane's axes right, down and forward: (planes, 3, 3)."""
 
     def unit_vectors(self) -> Floats:
+        self.require_memory(56, "the directions")
         down, right = self._coordinates(edges=False)
         local = (
             np.stack(np.broadcast_arrays(right, down, 1), axis=-1)
@@ -37,6 +38,7 @@ class Views(Grid):
         return (local @ self.frames()[:, None]).reshape(*self.shape, 3)
 
     def solid_angles(self) -> Floats:
+        self.require_memory(32, "the areas")
         down, right = self._coordinates(edges=True)
         from_centre = np.arctan(right * down / np.sqrt(1 + right**2 + down**2))
         return np.broadcast_to(np.diff(np.diff(from_centre, axis=0), axis=1), self.shape).copy()

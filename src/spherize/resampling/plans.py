@@ -16,7 +16,8 @@ from spherize.stencil import Layout, Stencil, planned
 
 Array = NDArray[Any]
 POINTS_PER_JOB = 2**15  # few enough to stay in the processor's cache
-# A plan takes up to 36 bytes a point. One of more points is made in blocks, and not kept.
+POINT_BYTES = 36  # in a plan of four taps in float32
+# A plan of more points is made in blocks, and not kept.
 KEPT_POINTS, BLOCK_POINTS = 2**23, 2**20
 
 
@@ -35,16 +36,19 @@ def blocks(sampling: Sampling) -> Iterator[tuple[slice, Stencil]]:
     """Stretches of the target's pixels, each with its stencil. A row without taps is not covered."""
     size, points = sampling.target.size, sampling.samples**2
     if size * points <= KEPT_POINTS:
-        yield slice(0, size), _kept(sampling)
+        yield slice(0, size), (_turned if sampling.rotation else _kept)(sampling)
         return
     step = max(BLOCK_POINTS // points, 1)
     for start in range(0, size, step):
         yield slice(start, start + step), _plan(sampling, start, min(start + step, size))
 
 
-@planned
-def _kept(sampling: Sampling) -> Stencil:
+def _whole(sampling: Sampling) -> Stencil:
     return _plan(sampling, 0, sampling.target.size)
+
+
+# A random rotation is often given to a photo and then to its depth, and is still never seen again.
+_kept, _turned = planned(_whole), planned(_whole, calls=3)
 
 
 def _plan(sampling: Sampling, start: int, stop: int) -> Stencil:

@@ -9,10 +9,12 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from spherize import memory
 from spherize.errors import InputError
-from spherize.grids import Grid, Perspective
-from spherize.resampling.plans import Sampling, blocks
+from spherize.grids import Grid, Healpix, Perspective
+from spherize.resampling.plans import KEPT_POINTS, POINT_BYTES, Sampling, blocks
 from spherize.resampling.shrinking import coarser, is_coarser_twin, shrink
+from spherize.stencil import is_eager, one_call
 
 Maps = TypeVar("Maps", Tensor, NDArray[Any])
 Mode = Literal["linear", "bilinear", "nearest"]
@@ -22,6 +24,7 @@ SHRINKS_FROM = 1.25
 # Past this ratio it is cheaper to average the whole source first. A view reads only a part of it.
 HALVES_FROM, VIEW_HALVES_FROM = 3.0, 8.0
 MAX_SAMPLES = 64
+TOO_LARGE = "use a coarser grid, fewer maps or channels at a time, or a machine with more memory"
 
 
 def resample(
@@ -50,17 +53,22 @@ def resample(
     turn = _checked_rotation(rotation)
     leading = maps.shape[: maps.dim() - len(source.shape)]
     if (source == target and turn is None) or maps.numel() == 0:
+        _require(maps, source, target, maps.element_size(), 0)
         return maps.clone() if maps.numel() else maps.reshape(*leading, *target.shape)
     if fill is None:
         fill = math.nan if maps.is_floating_point() else 0
 
     # Channels that lie together in memory are read together, and come out the same way.
     is_interleaved = bool(leading) and leading[-1] > 1 and maps.stride(len(leading) - 1) == 1
-    rows = maps.reshape(-1, leading[-1] if is_interleaved else 1, source.size).mT
     dtype = "float64" if blends and maps.dtype == torch.float64 else "float32"
     sampling = Sampling(source, target, turn, 4 if blends else 1, 1, dtype)
     averages = mode != "bilinear" and _ratio(source, target) >= SHRINKS_FROM
-    rows = _without_missing(rows, sampling, averages, fill) if blends else _sampled(rows, sampling, fill)
+    _require(maps, source, target, *_bytes_a_value(maps, sampling, is_interleaved))
+    rows = maps.reshape(-1, leading[-1] if is_interleaved else 1, source.size).mT
+    with one_call():
+        rows = (
+            _without_missing(rows, sampling, averages, fill) if blends else _sampled(rows, sampling, fill)
+        )
     return rows.mT.reshape(*leading, *target.shape)
 
 
@@ -72,9 +80,12 @@ def _without_missing(rows: Tensor, sampling: Sampling, averages: bool, fill: flo
     blended = blend(rows, sampling, fill)
     if not rows.is_floating_point() or blended.detach().sum().isfinite():
         return blended
+    # The test of each value, a copy of the values, and the sums and masks below.
+    _require(rows, sampling.source, sampling.target, rows.element_size() + 3, 4 * rows.element_size())
     present = rows.isfinite()
     if present.all():
         return blended
+    del blended
     shares, sums = (
         blend(present.to(rows.dtype), sampling, math.nan),
         blend(rows.where(present, 0), sampling, 0),
@@ -86,12 +97,18 @@ def _without_missing(rows: Tensor, sampling: Sampling, averages: bool, fill: flo
 def _averaged(rows: Tensor, sampling: Sampling, fill: float) -> Tensor:
     source, target = sampling.source, sampling.target
     if sampling.rotation is None and is_coarser_twin(source, target):
-        return shrink(rows, source, target)
+        return _shrunk(rows, source, target)
     if _ratio(source, target) > (VIEW_HALVES_FROM if isinstance(target, Perspective) else HALVES_FROM):
         middle = coarser(source, min(target.spacing) / 2)
-        rows, source = shrink(rows, source, middle), middle
+        rows, source = _shrunk(rows, source, middle), middle
     samples = min(math.ceil(_ratio(source, target) - 0.1), MAX_SAMPLES)
     return _sampled(rows, sampling._replace(source=source, samples=samples), fill)
+
+
+def _shrunk(rows: Tensor, source: Grid, target: Grid) -> Tensor:
+    first_pass = 0 if isinstance(source, Healpix) else target.shape[-2] / source.shape[-2]
+    _require(rows, source, target, first_pass * rows.element_size(), rows.element_size())
+    return shrink(rows, source, target)
 
 
 def _ratio(source: Grid, target: Grid) -> float:
@@ -117,10 +134,31 @@ def _sampled(rows: Tensor, sampling: Sampling, fill: float) -> Tensor:
     return result
 
 
+def _bytes_a_value(maps: Tensor, sampling: Sampling, is_interleaved: bool) -> tuple[float, float]:
+    """What resampling allocates for each value of the source, and for each of the target."""
+    size, (source, target, _, taps, *_) = maps.element_size(), sampling
+    is_dense = (maps.movedim(-1 - len(source.shape), -1) if is_interleaved else maps).is_contiguous()
+    widened = 4 if taps > 1 and size == 2 else 0
+    # Autograd holds the plan of every block until the backward pass.
+    holds_blocks = maps.requires_grad and torch.is_grad_enabled() and target.size > KEPT_POINTS
+    plans = POINT_BYTES * source.size / maps.numel() if holds_blocks else 0
+    return widened + (0 if is_dense else size), size + widened + plans
+
+
+def _require(maps: Tensor, source: Grid, target: Grid, by_source: float, by_target: float) -> None:
+    """Refuse what takes too many bytes for each value on the two grids. A GPU refuses by itself."""
+    if maps.is_cpu and is_eager(maps):
+        size = maps.numel() * (by_source + by_target * target.size / source.size)
+        if size >= memory.CHECKED_BYTES:
+            memory.require(size, f"resampling from {source} to {target}", TOO_LARGE)
+
+
 def _shared(array: NDArray[Any]) -> Tensor:
     if np.ma.isMaskedArray(array):
+        memory.require(2 * array.size * max(array.itemsize, 4), "filling a masked array", TOO_LARGE)
         array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
     if not array.dtype.isnative or min(array.strides, default=0) < 0:
+        memory.require(array.nbytes, "putting an array in native order", TOO_LARGE)
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     if array.flags.writeable:
         return torch.from_numpy(array)

@@ -10,6 +10,9 @@ from spherize.grids import Cubemap, Equirect, Grid, Healpix, Perspective
 from spherize.grids.grid import Floats
 from spherize.stencil import Layout, Stencil, planned
 
+# The levels that HEALPix is averaged by at a time. A longer sum would lose its terms to rounding.
+LEVELS_AT_ONCE = 6
+
 
 def coarser(grid: Grid, spacing: float) -> Grid:
     """The coarsest such grid whose pixels are at most about that far apart."""
@@ -44,7 +47,10 @@ def is_coarser_twin(source: Grid, target: Grid) -> bool:
 def shrink(rows: Tensor, source: Grid, target: Grid) -> Tensor:
     """Maps (images, pixels, channels) on a coarser grid of the same kind."""
     images, _, channels = rows.shape
-    if isinstance(source, Healpix):
+    if isinstance(source, Healpix) and isinstance(target, Healpix):
+        if source.level - target.level > LEVELS_AT_ONCE:
+            middle = Healpix(source.level - LEVELS_AT_ONCE)
+            return shrink(shrink(rows, source, middle), middle, target)
         children = _along(source, target, 0).product(rows.reshape(images * target.size, -1, channels))
         return children.view(images, target.size, channels)
     (height, width), lines = source.shape[-2:], images * math.prod(target.shape[:-1])

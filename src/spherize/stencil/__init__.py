@@ -1,5 +1,5 @@
 """Fixed sparse linear maps over pixels."""
 
-from spherize.stencil.stencil import Layout, Stencil, is_eager, needs_plain_operators, planned
+from spherize.stencil.stencil import Layout, Stencil, is_eager, needs_plain_operators, one_call, planned
 
-__all__ = ["Layout", "Stencil", "is_eager", "needs_plain_operators", "planned"]
+__all__ = ["Layout", "Stencil", "is_eager", "needs_plain_operators", "one_call", "planned"]

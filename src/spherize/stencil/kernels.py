@@ -18,16 +18,15 @@ JOB_VALUES = 4096
 
 
 @kernel
-def pack_taps(rows: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The weights, indices and offsets of a sparse matrix, without the taps that read nothing."""
-    offsets = np.zeros(len(rows) + 1, np.int32)
-    values, indices, count = np.empty(rows.size), np.empty(rows.size, np.int32), 0
+def pack_taps(rows: Array, weights: Array, values: Array, indices: Array) -> Array:
+    """Fill a sparse matrix's `values` and `indices` with the taps that read something; give its offsets."""
+    offsets, count = np.zeros(len(rows) + 1, np.int32), 0
     for row in range(len(rows)):
         for tap in range(rows.shape[1]):
             values[count], indices[count] = weights[row, tap], rows[row, tap]
             count += (rows[row, tap] >= 0) & (weights[row, tap] != 0)
         offsets[row + 1] = count
-    return values[:count], indices[:count], offsets  # the pages past them were never touched
+    return offsets
 
 
 @step

@@ -1,35 +1,34 @@
 """A sparse matrix times rows (images, rows, channels), by the kernel that suits their device and type."""
 
-from functools import cached_property
-from threading import Lock
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from spherize.plan_cache import Derived, derived_property
 from spherize.stencil import kernels, wide_kernels
 from spherize.stencil.pages import empty_result
 
-TABLE_BYTES = 512 * 2**20
-# What a cache entry costs besides its arrays, so that tiny ones cannot pile up without limit.
-ENTRY_BYTES = 2**16
+# A batch's tables are kept up to this size. Larger ones would crowd out plans, and are made at each call.
+BATCH_TABLE_BYTES = 2**24
 WIDE_CHANNELS = 8
 _BY_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+# A CUDA graph replays the addresses of these matrices' tables, and cannot ask for them again.
+_captured: set["Matrix"] = set()
 
 
 class Matrix:
     """A matrix's arrays as kernels take them."""
 
     def __init__(self, csr: csr_array) -> None:
-        self.csr = csr
+        self.csr, self.derived = csr, Derived()
 
-    @cached_property
+    @derived_property
     def table(self) -> tuple[NDArray[Any], ...]:
         """Unsigned indices spare Numba a test for negative ones."""
         offsets, indices = (
@@ -37,7 +36,7 @@ class Matrix:
         )
         return wide_kernels.table_of(offsets, indices, self.csr.data.astype(np.float32, copy=False))
 
-    @cached_property
+    @derived_property
     def picks(self) -> NDArray[Any] | None:
         """If the matrix only copies rows: each one's source, or −1."""
         if self.csr.nnz > self.csr.shape[0] or (self.csr.data != 1).any():
@@ -87,6 +86,8 @@ def by_embedding_bag(matrix: Matrix, rows: Tensor) -> Tensor:
     """On any device. `embedding_bag` has a backward, but a slow one, so it only ever runs forward."""
     if not rows.is_floating_point():
         return by_embedding_bag(matrix, rows.double()).round().to(rows.dtype)
+    if rows.is_cuda and torch.cuda.is_current_stream_capturing():
+        _captured.add(matrix)
     indices, offsets, weights = tables_on(rows.device, matrix, len(rows), rows.dtype)
     sums = F.embedding_bag(
         indices,
@@ -99,22 +100,26 @@ def by_embedding_bag(matrix: Matrix, rows: Tensor) -> Tensor:
     return sums.view(len(rows), matrix.csr.shape[0], rows.shape[2])
 
 
-def _table_bytes(tables: tuple[Tensor, ...]) -> int:
-    return ENTRY_BYTES + sum(table.nbytes for table in tables)
-
-
-@cached(LRUCache(TABLE_BYTES, getsizeof=_table_bytes), lock=Lock())
 def tables_on(device: torch.device, matrix: Matrix, batch: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
     """Indices, offsets and weights of the matrix, repeated down the diagonal once an image."""
+    if tables := matrix.derived.get((device, batch, dtype)):
+        return tables
     csr = matrix.csr
-    index = np.int32 if batch * max(csr.nnz, *csr.shape) < 2**31 else np.int64
-    image = np.arange(batch, dtype=index)[:, None]
-    indices = csr.indices.astype(index) + image * csr.shape[1]
-    offsets = np.append(index(0), csr.indptr[1:].astype(index) + image * csr.nnz)
+    index = torch.int32 if batch * max(csr.nnz, *csr.shape) < 2**31 else torch.int64
     # Tables outlive the call, so they must be neither inference tensors nor a tracer's fake ones.
     with torch.inference_mode(False), _disable_current_modes():
-        return (
-            torch.from_numpy(indices.ravel()).to(device),
-            torch.from_numpy(offsets).to(device),
-            torch.from_numpy(csr.data).to(dtype).to(device).repeat(batch),
-        )
+        if batch == 1:
+            arrays = (csr.indices, index), (csr.indptr, index), (csr.data, dtype)
+            tables = tuple(torch.from_numpy(array).to(kind).to(device) for array, kind in arrays)
+        else:
+            indices, offsets, weights = tables_on(device, matrix, 1, dtype)
+            image = torch.arange(batch, dtype=index, device=device)[:, None]
+            tables = (
+                (indices + image * csr.shape[1]).ravel(),
+                F.pad((offsets[1:] + image * csr.nnz).ravel(), (1, 0)),
+                weights.repeat(batch),
+            )
+    if batch == 1 or sum(table.nbytes for table in tables) <= BATCH_TABLE_BYTES:
+        matrix.derived[device, batch, dtype] = tables
+        return matrix.derived[device, batch, dtype]
+    return tables

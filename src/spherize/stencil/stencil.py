@@ -7,25 +7,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
-from threading import Lock
-from typing import Any, NamedTuple, ParamSpec
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, cast
 
 import numpy as np
 import torch
-from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
+from spherize.errors import InputError
+from spherize.memory import require
+from spherize.plan_cache import Call, Derived, cached, derived_property
 from spherize.stencil import kernels
 from spherize.stencil.portable import multiply_plainly
-from spherize.stencil.products import ENTRY_BYTES, Matrix, multiply
-
-PLAN_BYTES = 2**30
+from spherize.stencil.products import Matrix, multiply
 
 Arguments = ParamSpec("Arguments")
 
@@ -54,6 +54,21 @@ class Layout(NamedTuple):
         shape = (rows.shape[0] * self.tiles, self.height, self.width, self.depth * rows.shape[2])
         return rows.reshape(shape).permute(0, 3, 1, 2)
 
+    def shape_from(self, source: Layout, maps: Tensor) -> tuple[int, ...]:
+        """The shape that `maps` in the `source` layout have in this one."""
+        height, width, depth, tiles = self
+        return maps.shape[0] // source.tiles * tiles, maps.shape[1] // source.depth * depth, height, width
+
+
+class Origin(NamedTuple):
+    """How to get a stencil again. Keys and graphs hold this, so that they keep no stencil alive."""
+
+    function: Callable[..., Stencil]
+    args: tuple[Any, ...]
+
+    def stencil(self) -> Stencil:
+        return self.function(*self.args)
+
 
 @dataclass(frozen=True, eq=False)
 class Stencil:
@@ -62,7 +77,8 @@ class Stencil:
     matrix: csr_array
     source: Layout
     target: Layout
-    derived: dict[Any, Any] = field(default_factory=dict, repr=False)  # what others made from it
+    origin: Origin | None = field(default=None, repr=False)
+    derived: Derived = field(default_factory=Derived, repr=False)  # what others made from it
 
     @classmethod
     def from_taps(cls, rows: ArrayLike, weights: ArrayLike, source: Layout, target: Layout) -> Stencil:
@@ -71,12 +87,19 @@ class Stencil:
         A negative row reads zero.
         """
         shape = np.broadcast_shapes(np.shape(rows), np.shape(weights))
+        count, task = math.prod(shape), f"planning for maps of {source.height} × {source.width} pixels"
+        if max(count, source.rows) >= 2**31:
+            raise InputError(f"{task} takes more than 2³¹ taps; use a coarser grid")
+        require(24 * count + 4 * target.rows, task, "use a coarser grid")
         sides = (np.broadcast_to(x, shape) if np.shape(x) != shape else x for x in (rows, weights))
         taps = (
             np.require(x, dtype, ["C", "W"]) for x, dtype in zip(sides, (np.int32, np.float64), strict=True)
         )
-        entries = kernels.pack_taps(*(x.reshape(target.rows, -1) for x in taps))
-        return cls(csr_array(entries, shape=(target.rows, source.rows)), source, target)
+        values, indices = np.empty(count), np.empty(count, np.int32)
+        offsets = kernels.pack_taps(*(x.reshape(target.rows, -1) for x in taps), values, indices)
+        for array in (values, indices):  # in place, where a slice would hold on to the rest
+            array.resize(offsets[-1], refcheck=False)
+        return cls(csr_array((values, indices, offsets), shape=(target.rows, source.rows)), source, target)
 
     def __call__(self, maps: Tensor) -> Tensor:
         if is_eager(maps):
@@ -105,12 +128,12 @@ class Stencil:
 
     def shape_of(self, maps: Tensor) -> tuple[int, ...]:
         """That of the product."""
-        (height, width, depth, tiles), source = self.target, self.source
-        return maps.shape[0] // source.tiles * tiles, maps.shape[1] // source.depth * depth, height, width
+        return self.target.shape_from(self.source, maps)
 
     def reshaped(self, target: Layout) -> Stencil:
         if target not in self.derived:
-            self.derived[target] = Stencil(self.matrix, self.source, target)
+            origin = self.origin and Origin(_reshaped, (self.origin, target))
+            self.derived[target] = Stencil(self.matrix, self.source, target, origin)
         return self.derived[target]
 
     def first_lines(self) -> NDArray[Any]:
@@ -132,11 +155,11 @@ class Stencil:
             csr_array((weights, indices, offsets - offsets[0]), (target.rows, source.rows)), source, target
         )
 
-    @cached_property
+    @derived_property
     def arrays(self) -> Matrix:
         return Matrix(self.matrix)
 
-    @cached_property
+    @derived_property
     def transposed(self) -> Stencil:
         return Stencil(self.matrix.T.tocsr(), self.target, self.source)
 
@@ -156,18 +179,29 @@ def needs_plain_operators() -> bool:
     )
 
 
-def _plan_bytes(stencil: Stencil) -> int:
-    matrix = stencil.matrix
-    return ENTRY_BYTES + matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
+def planned(plan: Callable[Arguments, Stencil], calls: int = 2) -> Callable[Arguments, Stencil]:
+    """Keep a planner's stencils by its positional arguments, once that many `calls` have asked for them."""
+
+    def build(*keys: Any) -> Stencil:
+        made = planner(*(key.stencil() if type(key) is Origin else key for key in keys))
+        return Stencil(made.matrix, made.source, made.target, Origin(find, keys))
+
+    @wraps(plan)
+    def lookup(*args: Any) -> Stencil:
+        return find(*[(arg.origin or arg) if type(arg) is Stencil else arg for arg in args])
+
+    planner: Callable[..., Stencil] = plan
+    find = cached(build, calls)
+    return cast(Callable[Arguments, Stencil], lookup)
 
 
-_plans: LRUCache[Any, Stencil] = LRUCache(PLAN_BYTES, getsizeof=_plan_bytes)
-_plans_lock = Lock()
+def one_call() -> AbstractContextManager[None]:
+    """A context in which a plan counts as used once, however many layers or passes share it."""
+    return nullcontext() if torch.compiler.is_dynamo_compiling() else Call()
 
 
-def planned(plan: Callable[Arguments, Stencil]) -> Callable[Arguments, Stencil]:
-    """Keep a planner's stencils by its arguments, in one cache of bounded size."""
-    return cached(_plans, key=lambda *args: (plan, *args), lock=_plans_lock)(plan)
+def _reshaped(origin: Origin, target: Layout) -> Stencil:
+    return origin.stencil().reshaped(target)
 
 
 class _Apply(torch.autograd.Function):
