@@ -37,15 +37,16 @@ def commands(meshes, work):
     print(f"an epoch of rotated meshes: {epoch['seconds']:.1f} s, {share:.1%} of it waiting for data")
     write_furniture(work / "few", {"train": 3})
     spherize("train", work / "few", "--out", work / "timm", "--epochs", 1, "--model", "resnet18")
+    out = ("--overwrite", "--out")
     lines = {
         "import torch": partial(run, "-c", "import torch"),
         "--help": partial(spherize, "--help"),
         "predict, a mesh": partial(spherize, "predict", mesh),
         "predict, a mesh, timm": partial(spherize, "predict", mesh, "--model", work / "timm"),
         "similar, repeated": partial(spherize, "similar", mesh, meshes),
-        "project": partial(spherize, "project", mesh, "--out", work / "a.npy"),
-        "resample": partial(spherize, "resample", photo, "--out", work / "a.png", "--grid", "cubemap:256"),
-        "show": partial(spherize, "show", photo, "--out", work / "b.png"),
+        "project": partial(spherize, "project", mesh, *out, work / "a.npy"),
+        "resample": partial(spherize, "resample", photo, *out, work / "a.png", "--grid", "cubemap:256"),
+        "show": partial(spherize, "show", photo, *out, work / "b.png"),
     }
     t = interleaved(lines, 3)
     for name in t:

@@ -56,14 +56,18 @@ if __name__ == "__main__":
             with ProcessPoolExecutor(1) as pool:  # a child's peak would count this process's memory
                 pool.submit(write_inputs, work, size).result()
             measure(
-                f"project, {500_000 * size:,} faces", "project", work / "ball.off", "--out", work / "a.npy"
+                f"project, {500_000 * size:,} faces",
+                "project",
+                work / "ball.off",
+                "--out",
+                work / f"{size}.npy",
             )
             measure(
                 f"resample, {13.4 * size:.0f} megapixels",
                 "resample",
                 work / "photo.jpg",
                 "--out",
-                work / "a.png",
+                work / f"{size}.png",
                 "--grid",
                 "cubemap:512",
             )

@@ -30,4 +30,6 @@ if not Path(args.run).exists():
 part = sz.read_mesh(min(args.data.glob("*/test/*"))).transformed(Rotation.random(rng=0).as_matrix())
 with TemporaryDirectory() as folder:
     trimesh.Trimesh(part.vertices, part.faces).export(query := Path(folder, "turned.stl"))
-    spherize("similar", query, args.data, "--model", args.run, "--top", "5", "--out", args.out)
+    spherize(
+        "similar", query, args.data, "--model", args.run, "--top", "5", "--out", args.out, "--overwrite"
+    )

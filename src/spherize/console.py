@@ -1,5 +1,6 @@
 """Progress and notes. They go to standard error, which leaves standard output to results."""
 
+import math
 import os
 import sys
 from collections import deque
@@ -21,8 +22,28 @@ Result = TypeVar("Result")
 
 
 def printable(text: object) -> str:
-    """Users' text with control characters spelled out, so that a terminal shows it and does not obey it."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    """Users' text with control characters spelled out, so that a terminal shows it and does not obey it.
+
+    So are the bytes of a file's name that are not UTF-8, which no page or picture can hold.
+    """
+    return "".join(char if char.isprintable() else _escaped(char) for char in str(text))
+
+
+def _escaped(char: str) -> str:
+    return f"\\x{ord(char) & 0xFF:02x}" if "\udc80" <= char <= "\udcff" else ascii(char)[1:-1]
+
+
+def format_number(value: float, deviation: float) -> str:
+    """Six digits; or as many as tell apart values that spread by `deviation`, and large ones to hundredths.
+
+    >>> [format_number(value, 5.0) for value in (0.30000001192, 1700000004.66, 2.5e-9)]
+    ['0.3', '1700000004.66', '2.5e-09']
+    """
+    if not (value and deviation and math.isfinite(value) and math.isfinite(deviation)):
+        return f"{value:.6g}"
+    size, spread = (math.floor(math.log10(abs(number))) for number in (value, deviation))
+    digits = max(6, size - spread + 4, size + 3 if 6 <= size <= 12 else 0)
+    return f"{value:.{min(digits, sys.float_info.dig)}g}"
 
 
 def note(text: str, by_any_process: bool = False) -> None:

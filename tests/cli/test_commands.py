@@ -62,7 +62,7 @@ def test_project_and_show(chair, tmp_path, spherize, grid, channels):
         np.load(tmp_path / "map.npy"), sz.project(sz.read_mesh(chair), grid, channels)
     )
     for source in (chair, tmp_path / "map.npy"):
-        assert spherize("show", source, "--out", tmp_path / "map.png", *options)[0] == 0
+        assert spherize("show", source, "--out", tmp_path / "map.png", "--overwrite", *options)[0] == 0
         assert imread(tmp_path / "map.png")[..., :3].std() > 0.1
 
 

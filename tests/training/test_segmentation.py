@@ -37,11 +37,10 @@ def test_a_run_learns_and_evaluate_agrees(room_run, rooms, spherize):
 
 
 def test_predict_writes_a_mask_of_the_photos_size(room_run, rooms, tmp_path, spherize):
-    for _ in range(2):
-        status, output, _ = spherize(
-            "predict", rooms / "test" / "images", "--model", room_run, "--out", tmp_path, "--json"
-        )
-        assert status == 0
+    status, output, _ = spherize(
+        "predict", rooms / "test" / "images", "--model", room_run, "--out", tmp_path, "--json"
+    )
+    assert status == 0
     first = json.loads(output.splitlines()[0])
     mask, truth = (
         Image.open(first["mask"]),

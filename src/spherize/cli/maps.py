@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from spherize.cli.options import Coverage, Order, Up, files_in, output_stems, refuse_same
+from spherize.cli.options import Coverage, Order, Overwrite, Up, output_stems
 from spherize.cli.output import say, successes
-from spherize.console import note, on_all_cores
+from spherize.console import note, on_all_cores, printable
 from spherize.errors import InputError
 
 GridName = Annotated[
@@ -32,19 +32,25 @@ def project(
     grid: GridName = "equirect:256",
     channels: Channels = "depth",
     up: Up = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Project meshes onto the sphere, as .npy maps."""
     from spherize.grids import parse_grid
     from spherize.io import read_mesh
     from spherize.io.map_file import write_map
     from spherize.io.maps import Map
+    from spherize.io.overwrite import OverwriteGuard
     from spherize.meshes import Projection
 
     projection = Projection.of(parse_grid(grid), channels)
     targets = _targets(source, out)
+    guard = OverwriteGuard(targets, overwrite)
+    guard.check(*targets.values())
 
     def write(mesh: Path) -> None:
-        write_map(targets[mesh], Map(projection(read_mesh(mesh, up)), projection.grid))
+        map = Map(projection(read_mesh(mesh, up)), projection.grid)
+        guard.check(targets[mesh])
+        write_map(targets[mesh], map)
 
     count = len(list(successes(on_all_cores(write, list(targets), "Projecting"))))
     say(f"{count} maps in {out}" if source.is_dir() else targets[source])
@@ -52,6 +58,7 @@ def project(
 
 def _targets(source: Path, out: Path) -> dict[Path, Path]:
     """Where each mesh's map goes."""
+    from spherize.data.files import files_in
     from spherize.io.suffixes import MESH_SUFFIXES
 
     if not source.is_dir():
@@ -62,7 +69,7 @@ def _targets(source: Path, out: Path) -> dict[Path, Path]:
         return {source: out}
     if out.suffix.lower() == ".npy" or out.is_file():
         raise InputError(f"{out}: the maps of a folder go to a folder, not to one file")
-    meshes = files_in(source, MESH_SUFFIXES, "meshes")
+    meshes = files_in(source, MESH_SUFFIXES)
     stems = output_stems([mesh.relative_to(source) for mesh in meshes])
     return {mesh: out / f"{stem}.npy" for mesh, stem in zip(meshes, stems, strict=True)}
 
@@ -88,21 +95,26 @@ def resample(
     source: Source = None,
     order: Order = None,
     coverage: Coverage = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Put a map on another grid."""
     from spherize.data.augmentation import euler
     from spherize.grids import parse_grid
     from spherize.io.map_file import MISSING_DEPTH, read_as, write_map
     from spherize.io.maps import Options
+    from spherize.io.overwrite import OverwriteGuard
 
-    refuse_same(file, out)
+    guard = OverwriteGuard([file], overwrite)
+    guard.check(out)
     target, own = parse_grid(grid), parse_grid(source) if source else None
     map = read_as(file, kind, Options(order, coverage, tuple(missing or MISSING_DEPTH), own, target))
     if kind is None and "labels" in map.kind:
         note(f"{file}: taken for labels, which are not blended; --kind says otherwise")
     if not all(math.isfinite(angle) for angle in rotate):
         raise InputError("--rotate takes three numbers of degrees")
-    write_map(out, map.on(target, euler(rotate) if any(rotate) else None))
+    moved = map.on(target, euler(rotate) if any(rotate) else None)
+    guard.check(out)
+    write_map(out, moved)
     say(out)
 
 
@@ -120,16 +132,19 @@ def show(
     source: Source = None,
     order: Order = None,
     coverage: Coverage = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw a map or a mesh's projection."""
     from spherize.grids import Equirect, Perspective, parse_grid
     from spherize.io import read_mesh
     from spherize.io.map_file import MISSING_DEPTH, read_as
     from spherize.io.maps import Map, Options
+    from spherize.io.overwrite import OverwriteGuard
     from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
     from spherize.meshes import Projection
 
-    refuse_same(file, out)
+    guard = OverwriteGuard([file], overwrite)
+    guard.check(out)
     if suffix_of(file) in MESH_SUFFIXES:
         projection = Projection.of(parse_grid(grid), channels)
         map, names = Map(projection(read_mesh(file, up)), projection.grid), projection.names
@@ -142,7 +157,7 @@ def show(
     from spherize.io.picture import write_picture  # last, so that a bad file does not wait for Matplotlib
 
     titles = [f"{file.name}: {name}" for name in names] if map.kind == "values" else [file.name]
-    write_picture(
-        out, map, titles, Perspective(700, 700, yaw=centre[0] - 180, pitch=centre[1]) if globe else None
-    )
+    view = Perspective(700, 700, yaw=centre[0] - 180, pitch=centre[1]) if globe else None
+    guard.check(out)
+    write_picture(out, map, [printable(title) for title in titles], view)
     say(out)

@@ -3,14 +3,20 @@
 import gc
 import json
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from spherize.cli.options import Coverage, Json, Model, Order, RunFolder, Up, files_in, output_stems
+from spherize.cli.options import Coverage, Json, Model, Order, Overwrite, RunFolder, Up, output_stems
 from spherize.cli.output import say, successes
+from spherize.console import format_number
 from spherize.errors import InputError, naming
+
+if TYPE_CHECKING:
+    from spherize.io.overwrite import OverwriteGuard
 
 
 def predict(
@@ -23,6 +29,7 @@ def predict(
     up: Up = None,
     order: Order = None,
     coverage: Coverage = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Print each file's class or numbers, or write its mask or map."""
     trained = loaded(model, Path(files[0]) if len(files) == 1 else None)
@@ -31,10 +38,16 @@ def predict(
         for file in files
         for path in (inputs_in(Path(file), trained) if Path(file).is_dir() else [file])
     ]
-    results = trained.predict_each(paths, up, order=order, coverage=coverage)
-    for result in successes(
-        _written(results, list(map(Path, paths)), out) if trained.is_dense else results
-    ):
+    options = {"up": up, "order": order, "coverage": coverage}
+    if trained.is_dense:
+        from spherize.training.results import write_predictions
+
+        stems = _stems(map(Path, paths))
+        guard = guard_of(stems, model, trained, overwrite)
+        results = write_predictions(trained, stems, out, guard, **options)
+    else:
+        results = trained.predict_each(paths, **options)
+    for result in successes(results):
         if as_json:
             print(json.dumps(result), flush=True)
         elif "label" in result:
@@ -42,16 +55,34 @@ def predict(
         elif trained.is_dense:
             say(*result.values())
         else:
-            say(result["file"], *(f"{name}={value:.6g}" for name, value in result["values"].items()))
+            values = zip(result["values"].items(), trained.target_std.tolist(), strict=True)
+            say(result["file"], *(f"{name}={format_number(value, std)}" for (name, value), std in values))
 
 
 def inputs_in(folder: Path, model: Any) -> list[Path]:
     """The files of the kind that the model reads."""
+    from spherize.data.files import files_in
     from spherize.data.readers import reads_maps
     from spherize.io.suffixes import MAP_SUFFIXES, MESH_SUFFIXES
 
-    wanted = (MAP_SUFFIXES, "maps") if reads_maps(model.recipe.channels) else (MESH_SUFFIXES, "meshes")
-    return files_in(folder, *wanted)
+    return files_in(folder, MAP_SUFFIXES if reads_maps(model.recipe.channels) else MESH_SUFFIXES)
+
+
+def guard_of(files: Iterable[Path], run: Path | None, model: Any, overwrite: bool) -> "OverwriteGuard":
+    """It protects the model's own file, the files that the model is given, and the depth that it finds."""
+    from spherize.data.inputs import item_at
+    from spherize.io.overwrite import OverwriteGuard
+    from spherize.training.saved import FILE_NAME, SHIPPED
+
+    def inputs() -> Iterator[Path]:
+        yield from (run, run / FILE_NAME) if run else (SHIPPED,)
+        reading = model.recipe.reading()
+        for file in files:
+            yield file
+            with suppress(InputError):  # it is named when the file is read
+                yield from filter(None, [item_at(file, reading).depth])
+
+    return OverwriteGuard(inputs(), overwrite)
 
 
 def loaded(run: Path | None, sole_input: Path | None) -> Any:
@@ -84,27 +115,28 @@ def _check_limits(path: Path) -> None:
             pass
 
 
-def _written(predictions: Any, paths: list[Path], out: Path) -> Any:
-    """Files from several folders keep them under `out`."""
-    from spherize.training.results import Results
+def _stems(paths: Iterable[Path]) -> dict[Path, Path]:
+    """The name of each file's result, once however often it is given. Several folders are kept apart."""
+    files = {_absolute(path): path for path in paths}
+    common = os.path.commonpath([path.parent for path in files])
+    stems = output_stems([path.relative_to(common) for path in files])
+    return dict(zip(files.values(), stems, strict=True))
 
-    whole = [Path(os.path.normpath(path.absolute())) for path in paths]
-    common, folder = os.path.commonpath([path.parent for path in whole]), Results(out)
-    for stem, prediction in zip(
-        output_stems([path.relative_to(common) for path in whole]), predictions, strict=True
-    ):
-        try:
-            yield prediction if isinstance(prediction, InputError) else folder.write(stem, prediction)
-        except InputError as error:
-            yield error
+
+def _absolute(path: Path) -> Path:
+    """Links keep their names, unless a `..` follows, which leads to the parent of a link's target."""
+    return Path(os.path.realpath(path.parent), path.name) if ".." in path.parts else path.absolute()
 
 
 def export(
-    run: RunFolder, out: Annotated[Path, Option(metavar="MODEL.onnx", help="The file to write.")]
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="MODEL.onnx", help="The file to write.")],
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, and check it in ONNX Runtime."""
     from spherize.training.export import export
     from spherize.training.saved import load
 
-    difference = export(load(run), out)
+    model = load(run)
+    difference = export(model, out, guard_of([], run, model, overwrite))
     say(f"{out}: ONNX Runtime agrees with PyTorch within {difference:.1g}")

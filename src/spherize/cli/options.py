@@ -7,8 +7,6 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from spherize.errors import InputError
-
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder, or a zip of one. Its layout tells the task.")
 ]
@@ -19,6 +17,9 @@ Model = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without the files that cannot be read.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace outputs that exist, though never an input.")
+]
 Devices = Annotated[int, Option(min=1, metavar="N", help="GPUs on each machine, or CPU processes.")]
 Nodes = Annotated[int, Option(min=1, metavar="N", help="Machines, which each run this command.")]
 Fold = Annotated[
@@ -39,23 +40,14 @@ def given(**options: object) -> dict[str, object]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def files_in(folder: Path, suffixes: tuple[str, ...], what: str) -> list[Path]:
-    from spherize.data.files import files_under
-
-    if not (files := files_under(folder, suffixes)):
-        raise InputError(f"{folder}: has no {what} ({', '.join(suffixes)})")
-    return files
-
-
-def refuse_same(file: Path, out: Path) -> None:
-    if out.exists() and file.exists() and out.samefile(file):
-        raise InputError(f"{out}: is the input itself, which would be lost; choose another --out")
-
-
 def output_stems(paths: Sequence[Path]) -> list[Path]:
     """A name for each file's result. Files that differ only in their suffix keep it."""
     from spherize.io.suffixes import stem_of
 
     stems = [path.with_name(stem_of(path)) for path in paths]
-    uses = Counter(str(stem).lower() for stem in stems)
-    return [stem if uses[str(stem).lower()] == 1 else path for stem, path in zip(stems, paths, strict=True)]
+    while True:  # `a.obj` with its suffix is `a.obj.stl` without
+        uses = Counter(str(stem).lower() for stem in stems)
+        longer = [s if uses[str(s).lower()] == 1 else path for s, path in zip(stems, paths, strict=True)]
+        if longer == stems:
+            return stems
+        stems = longer

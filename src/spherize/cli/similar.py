@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from spherize.cli.models import inputs_in, loaded
-from spherize.cli.options import Coverage, Json, Model, Order, Up, refuse_same
+from spherize.cli.models import guard_of, inputs_in, loaded
+from spherize.cli.options import Coverage, Json, Model, Order, Overwrite, Up
 from spherize.cli.output import say, successes
+from spherize.console import printable
 from spherize.errors import InputError
 
 MAX_DRAWN = 23
@@ -24,6 +25,7 @@ def similar(
     up: Up = None,
     order: Order = None,
     coverage: Coverage = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Print the files that are most like one, the best first."""
     if not folder.is_dir():
@@ -31,9 +33,14 @@ def similar(
     trained, options = loaded(model, file), {"up": up, "order": order, "coverage": coverage}
     from spherize.training import similarity
 
-    results = list(similarity.similar(trained, file, inputs_in(folder, trained), top, **options))
+    files = inputs_in(folder, trained)
+    guard = guard_of([file, *files], model, trained, overwrite)
+    if out:
+        guard.check(out)
+    results = list(similarity.similar(trained, file, files, top, **options))
     if out:
         matches = [result for result in results if not isinstance(result, InputError)][:MAX_DRAWN]
+        guard.check(out)
         _draw(out, file, matches, trained.recipe.reading(**options))
     for match in successes(results):
         if as_json:
@@ -47,8 +54,6 @@ def _draw(out: Path, query: Path, matches: list[dict[str, Any]], reading: Any) -
     from spherize.io.picture import write_sheet
 
     files = [query, *(Path(match["file"]) for match in matches)]
-    for file in files:
-        refuse_same(file, out)
     notes = ["the query", *(f"{match['similarity']:.3f}" for match in matches)]
-    titles = [f"{file.name}\n{note}" for file, note in zip(files, notes, strict=True)]
+    titles = [f"{printable(file.name)}\n{note}" for file, note in zip(files, notes, strict=True)]
     write_sheet(out, list(map(Inputs(reading, keeps_source=False).likeness, files)), titles)

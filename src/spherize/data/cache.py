@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-import shutil
+import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,22 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from spherize.data.readers import Item, Reader
+from spherize.data.unpacking import remove_all, unpacked_paths
 from spherize.errors import InputError
-from spherize.io.whole import writing
+from spherize.io.whole import PARTIAL, writing
 
 # Raise this whenever the same file and options would give another array.
-REVISION = 2
-# Only these are ever deleted, since the cache may be a folder that holds other things too.
-_OWN = ("maps/v[0-9]*-*", "embeddings/v[0-9]*-*", "archives/zip-*")
+REVISION = 3
+# The cache may be a folder that holds other things too. A file is ours only if both its name and its
+# folder's are as we make them, with a digest in at least one.
+_KEY = r"v\d+-[0-9a-f]{24}"
+_OWN = {
+    "maps": (
+        rf"{_KEY}|v1-(equirect|healpix)\d.*",
+        rf"[0-9a-f]{{64}}|\.[0-9a-f]{{24}}\.lock|{PARTIAL.pattern}",
+    ),
+    "embeddings": (_KEY, r"index\.sqlite(-journal)?"),
+}
 
 
 def cache_folder() -> Path:
@@ -26,20 +36,30 @@ def cache_folder() -> Path:
 
 
 def cache_bytes() -> int:
-    return sum(path.stat().st_size for part in _parts() for path in part.rglob("*") if path.is_file())
+    return sum(path.stat().st_size for path in _own_paths() if path.is_file())
 
 
 def clear_cache() -> None:
-    for part in _parts():
-        shutil.rmtree(part, ignore_errors=True)
+    remove_all(list(_own_paths()))
 
 
 def unwritable(cause: Exception) -> OSError:
     return OSError(f"cannot write to the cache, {cause}; set SPHERIZE_CACHE to another folder")
 
 
-def _parts() -> list[Path]:
-    return [part for pattern in _OWN for part in cache_folder().glob(pattern)]
+def _own_paths() -> Iterator[Path]:
+    """Each folder comes before what it holds."""
+    for part, (folder_name, file_name) in _OWN.items():
+        for folder in _named(cache_folder() / part, folder_name):
+            if folder.is_dir():
+                yield folder
+                yield from filter(Path.is_file, _named(folder, file_name))
+    for home in filter(Path.is_dir, _named(cache_folder() / "archives", "zip-[0-9a-f]{24}")):
+        yield from unpacked_paths(home)
+
+
+def _named(folder: Path, pattern: str) -> list[Path]:
+    return [path for path in folder.glob("*") if re.fullmatch(pattern, path.name) and not path.is_symlink()]
 
 
 class Shelf:

@@ -1,6 +1,7 @@
 """Writing a file whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,11 @@ from uuid import uuid4
 
 from spherize.errors import naming
 
-PARTIAL = ".*.partial"  # what a killed process leaves behind
+PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")  # the name of what a killed process leaves behind
+
+
+def partial_in(folder: Path) -> Path:
+    return folder / f".{uuid4().hex}.partial"
 
 
 @contextmanager
@@ -18,7 +23,7 @@ def writing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
 
     A `durable` file also outlasts a power cut, which costs a wait for the disk.
     """
-    partial = path.parent / PARTIAL.replace("*", uuid4().hex)
+    partial = partial_in(path.parent)
     with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -14,16 +14,18 @@ import torch
 from spherize import __version__
 from spherize.errors import InputError
 from spherize.grids import Healpix
+from spherize.io.overwrite import OverwriteGuard
 from spherize.io.whole import writing
 from spherize.training.model import TrainedModel
 
 TOLERANCE = 1e-3
 
 
-def export(model: TrainedModel, path: Path) -> float:
+def export(model: TrainedModel, path: Path, guard: OverwriteGuard) -> float:
     """Write the file once ONNX Runtime agrees with PyTorch; returns their relative difference."""
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path}: give the file a name that ends in .onnx")
+    guard.check(path)
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("exporting needs more libraries: pip install onnx onnxscript onnxruntime")
     import onnxruntime
@@ -51,6 +53,7 @@ def export(model: TrainedModel, path: Path) -> float:
     difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
     if not difference <= TOLERANCE:
         raise InputError(f"ONNX Runtime differs from PyTorch by {difference:.2g}, so nothing was written")
+    guard.check(path)
     with writing(path) as file:
         file.write(content)
     return difference

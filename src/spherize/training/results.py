@@ -1,62 +1,62 @@
 """The files that `predict` writes for a model that gives maps."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spherize.errors import InputError, naming
+from spherize.errors import InputError
 from spherize.grids import Equirect
 from spherize.io.map_file import read_as, write_map
 from spherize.io.maps import Map, Options
+from spherize.io.overwrite import OverwriteGuard
 from spherize.io.picture import label_palette, panels, unrolled
-from spherize.io.suffixes import FITS_SUFFIXES, suffix_of
+from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, suffix_of
+from spherize.training.model import TrainedModel
 
 OVERLAY_HEIGHT = 1024
-LEDGER = ".predictions"
 
 
-class Results:
-    """A folder of predictions. It lists what it wrote, and replaces nothing else."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.ledger = folder, folder / LEDGER
-        with naming(folder):
-            self.written = set(self.ledger.read_text().splitlines() if self.ledger.exists() else ())
-
-    def write(self, stem: Path, prediction: dict[str, Any]) -> dict[str, Any]:
-        """At the input's size, in a format that keeps the values. Returns the paths by what they hold."""
-        map: Map = prediction["map"]
-        file, is_mask = Path(prediction["file"]), map.kind == "labels"
-        if suffix_of(file) in FITS_SUFFIXES:
-            suffix = ".fits"
+def write_predictions(
+    model: TrainedModel, stems: dict[Path, Path], out: Path, guard: OverwriteGuard, **options: Any
+) -> Iterator[dict[str, Any] | InputError]:
+    """Write each file's map at its own size, named by its stem. Yields the paths by what they hold."""
+    outputs = {file: _paths(model, file, out / stem) for file, stem in stems.items()}
+    guard.check(*(path for paths in outputs.values() for path in paths.values()))
+    predictions = model.predict_each(list(outputs), **options)
+    for (file, paths), prediction in zip(outputs.items(), predictions, strict=True):
+        if isinstance(prediction, InputError):
+            yield prediction
+            continue
+        try:
+            guard.check(*paths.values())
+            _write(file, prediction, paths)
+        except InputError as error:
+            yield error
         else:
-            suffix = (
-                ".npy" if map.image_size is None or len(map.values) > 1 else ".png" if is_mask else ".tiff"
-            )
-        if not is_mask:
-            return {"file": str(file), "values": self._write(f"{stem}{suffix}", map, file)}
-        mask = self._write(f"{stem}{suffix}", replace(map, palette=label_palette()), file)
-        overlay = _overlay(file, prediction["source"], map)
-        return {
-            "file": str(file),
-            "mask": mask,
-            "overlay": self._write(f"{stem}.overlay.jpg", overlay, file),
-        }
+            yield {"file": str(file)} | {name: str(path) for name, path in paths.items()}
 
-    def _write(self, name: str, map: Map, source: Path) -> str:
-        path = self.folder / name
-        if path.exists() and (path.samefile(source) or self._entry(path) not in self.written):
-            raise InputError(f"{path}: already exists, and is no earlier prediction; choose another --out")
-        write_map(path, map)
-        with naming(self.ledger), self.ledger.open("a") as ledger:
-            print(self._entry(path), file=ledger)
-        return str(path)
 
-    def _entry(self, path: Path) -> str:
-        """With its time, so that a prediction that was edited by hand counts as the user's."""
-        return ascii((path.relative_to(self.folder).as_posix(), path.stat().st_mtime_ns))
+def _paths(model: TrainedModel, file: Path, stem: Path) -> dict[str, Path]:
+    """In a format that keeps the values."""
+    is_mask, suffix = model.recipe.task == "segmentation", ".npy"
+    if suffix_of(file) in FITS_SUFFIXES:
+        suffix = ".fits"
+    elif suffix_of(file) in IMAGE_SUFFIXES and (is_mask or len(model.classes) == 1):
+        suffix = ".png" if is_mask else ".tiff"
+    path = Path(f"{stem}{suffix}")
+    return {"mask": path, "overlay": Path(f"{stem}.overlay.jpg")} if is_mask else {"values": path}
+
+
+def _write(file: Path, prediction: dict[str, Any], paths: dict[str, Path]) -> None:
+    map: Map = prediction["map"]
+    if "values" in paths:
+        write_map(paths["values"], map)
+    else:
+        write_map(paths["mask"], replace(map, palette=label_palette()))
+        write_map(paths["overlay"], _overlay(file, prediction["source"], map))
 
 
 def _overlay(file: Path, source: Map, mask: Map) -> Map:

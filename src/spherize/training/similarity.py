@@ -1,6 +1,7 @@
 """The files that a model finds most like a given one."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,7 @@ def similar(
 
 
 def _key(model: TrainedModel, reading: str) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(model.recipe) + reading.encode())
+    digest = hashlib.sha256(json.dumps([msgspec.to_builtins(model.recipe), reading]).encode())
     for weights in model.state_dict().values():
         digest.update(weights.cpu().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()

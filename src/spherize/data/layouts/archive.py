@@ -1,47 +1,50 @@
 """A data set as a zip file, which is unpacked into the cache."""
 
 import hashlib
+import os
 import shutil
 import zipfile
 import zlib
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
 from spherize.console import note
 from spherize.data.cache import cache_folder
+from spherize.data.unpacking import LOCK, is_intact, remove_all, unpack, unpacked_paths
 from spherize.errors import InputError, naming
 
 
 def unpacked(path: Path) -> Path:
+    """A folder with the archive's files alone. One that someone has worked in is left, and another made."""
+    name = path.stem.lstrip(". ") or "data"  # `...zip` would name the folder above
     with naming(path), path.open("rb") as file:
-        home = cache_folder() / "archives" / f"zip-{hashlib.file_digest(file, 'sha256').hexdigest()[:24]}"
-        folder = home / path.stem
-        home.mkdir(parents=True, exist_ok=True)
+        digest = hashlib.file_digest(file, "sha256")
         try:
-            with FileLock(home / ".lock"), zipfile.ZipFile(file) as archive:
-                sizes = {entry: entry.file_size for entry in archive.infolist() if not entry.is_dir()}
-                if not _is_whole(folder, len(sizes), sum(sizes.values())):
-                    _extract(archive, folder, sum(sizes.values()))
+            with zipfile.ZipFile(file) as archive:
+                while True:
+                    digest.update(os.fsencode(name))
+                    folder = cache_folder() / "archives" / f"zip-{digest.hexdigest()[:24]}" / name
+                    if _fill(folder, archive):
+                        return folder
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(
                 f"cannot be unpacked ({error}); download it again, or unpack it yourself"
             ) from error
-    return folder
 
 
-def _is_whole(folder: Path, count: int, size: int) -> bool:
-    found = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
-    return folder.is_dir() and (len(found), sum(found)) == (count, size)
-
-
-def _extract(archive: zipfile.ZipFile, folder: Path, size: int) -> None:
-    if size > shutil.disk_usage(folder.parent).free:
-        raise InputError(f"unpacks to {size / 2**30:.1f} GiB, which the cache has no room for")
-    note(f"Unpacking into {folder}")
-    shutil.rmtree(folder, ignore_errors=True)
-    with TemporaryDirectory(dir=folder.parent) as partial:
-        (whole := Path(partial, "whole")).mkdir()
-        archive.extractall(whole)  # which keeps every name inside that folder, and makes no links
-        whole.rename(folder)
+def _fill(folder: Path, archive: zipfile.ZipFile) -> bool:
+    home = folder.parent
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / LOCK):
+        if is_intact(folder):
+            return True
+        remove_all([path for path in unpacked_paths(home) if path not in (home, home / LOCK)])
+        if os.path.lexists(folder):
+            return False
+        size = sum(entry.file_size for entry in archive.infolist())
+        if size > shutil.disk_usage(home).free:
+            raise InputError(f"unpacks to {size / 2**30:.1f} GiB, which the cache has no room for")
+        note(f"Unpacking into {folder}")
+        unpack(archive, folder)
+    return True
