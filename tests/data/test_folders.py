@@ -73,3 +73,62 @@ def test_unclear_folders_are_refused_by_name(tmp_path, names, message, spherize)
     status, _, errors = spherize("train", folder(tmp_path / "data", names), "--out", tmp_path / "run")
     assert status == 1
     assert message in errors
+
+
+COCO = '{"images": [], "annotations": [{"category_id": 1}], "categories": []}'
+LABELME = '{"version": "5.0", "flags": {}, "shapes": [], "imagePath": "1.jpg"}'
+YOLO = "3 0.5 0.25 0.1 0.2\r\n"
+
+
+def refusal(spherize, data, out):
+    status, _, errors = spherize("train", data, "--out", out)
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "remove" not in errors.replace(str(data.parent), "")
+    return errors
+
+
+@pytest.mark.parametrize(
+    ("photos", "label", "text", "format"),
+    [
+        (["train2017/1.jpg", "val2017/1.jpg"], "annotations/instances.json", COCO, "COCO"),
+        (["train2017/1.jpg", "val2017/1.jpg"], "instances.json", COCO, "COCO"),
+        (["train/1.jpg", "valid/1.jpg"], "train/_annotations.coco.json", COCO, "COCO"),
+        (["images/day/1.jpg", "images/night/1.jpg"], "result.json", COCO, "COCO"),
+        (["images/train/1.jpg", "images/val/1.jpg"], "labels/train/1.txt", YOLO, "YOLO"),
+        (["train/images/1.jpg", "valid/images/1.jpg"], "train/labels/1.txt", YOLO, "YOLO"),
+        (["obj_train_data/1.jpg"], "obj_train_data/1.txt", YOLO, "YOLO"),
+        (["1.jpg"], "1.json", LABELME, "LabelMe"),
+        (["images/1.jpg"], "masks/1.json", LABELME, "LabelMe"),
+        (["JPEGImages/1.jpg"], "Annotations/1.xml", "<annotation><bndbox>", "Pascal VOC boxes"),
+    ],
+)
+def test_labels_that_are_not_read_are_named(tmp_path, spherize, photos, label, text, format):
+    data = folder(tmp_path / "data", [*photos, label, *JUNK])
+    (data / label).write_text(text)
+    errors = refusal(spherize, data, tmp_path / "run")
+    assert all(part in errors for part in (f"({format})", "{images,masks}", "<class>/*"))
+
+
+def test_labels_in_class_folders_get_a_warning(tmp_path, capsys):
+    (folder(tmp_path, ["day/1.jpg", "night/1.jpg"]) / "day" / "1.json").write_text(LABELME)
+    assert labels_in(tmp_path) == {"train": ["day", "night"]}
+    assert "(LabelMe)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("names", "out", "cause"),
+    [
+        (["images/1.jpg", "labels/1.png"], "../run", "images and their labels, not two classes"),
+        (["SegmentationClass/1.png", "SegmentationObject/1.png"], "../run", "masks, but no images"),
+        (["images/1.jpg", "images/1.png", "masks/1.png"], "../run", "rename one"),
+        (["a/1.fbx", "b/1.dae"], "../run", "only 2 file(s) in formats that are not read"),
+        (["a/1.off", "b/1.off", "run/model.safetensors"], "../run", "run: holds a run"),
+        (["a/1.off", "b/1.off"], "runs/first", "is inside the data"),
+        (["a/1.off", "b/1.off", "run/checkpoint.safetensors"], "run", "is inside the data"),
+        (["train/a/1.off", "train/b/1.off"], "test", "is inside the data"),
+        (["Net/train/a/1.off", "Net/train/b/1.off"], "run", "is inside the data"),
+    ],
+)
+def test_a_refusal_gives_the_true_cause(tmp_path, spherize, names, out, cause):
+    data = folder(tmp_path / "data", names)
+    assert cause in refusal(spherize, data, data / out)

@@ -1,4 +1,7 @@
-"""`classes.txt`: a class a line, with its index and its colour if the line gives them."""
+"""`classes.txt`: a class a line, with its index and its colour if the line gives them.
+
+CVAT's `labelmap.txt` says the same in another form.
+"""
 
 import re
 import unicodedata
@@ -16,12 +19,21 @@ _COLOUR = re.compile(
     re.IGNORECASE,
 )
 _INDEX = re.compile(rf"(\d+)[.)]?{_GAP}(.+)")
+_LABEL = re.compile(r"([^:]*[^:\s])\s*:\s*(\d{1,3}(?:\s*,\s*\d{1,3}){2})?\s*(?::[^:]*){0,2}")
 _HEADINGS = {"id", "index", "name", "class", "class_name", "label", "colour", "color", "r", "g", "b"}
 
 
 class Classes(NamedTuple):
     names: list[str]
     colours: dict[int, int]  # from 0xRRGGBB to an index, which may be the ignored one
+
+
+class _Row(NamedTuple):
+    number: int
+    place: int
+    name: str
+    colour: int | None
+    is_ignored: bool
 
 
 def read_classes(path: Path) -> Classes:
@@ -33,28 +45,53 @@ def read_classes(path: Path) -> Classes:
             if line and not _is_remark(line, number)
         ]
         is_numbered = all(_INDEX.fullmatch(name) for _, name, _ in rows)
-        names: dict[int, str] = {}
-        colours: dict[int, int] = {}
+        numbered = []
         for place, (number, name, colour) in enumerate(rows):
             index, name = (
                 (int(m[1]), m[2]) if is_numbered and (m := _INDEX.fullmatch(name)) else (place, name)
             )
-            name = unicodedata.normalize("NFC", name.strip("\"' "))
-            if index in names or name in names.values() or colour in colours:
-                raise InputError(
-                    f"line {number} repeats the index, the name or the colour of an earlier one"
-                )
-            if index > IGNORED or (index == IGNORED and not is_numbered):
-                raise InputError(
-                    f"line {number}: the last class can be {IGNORED - 1}, since {IGNORED} is ignored"
-                )
-            names[index] = name
-            if colour is not None:
-                colours[colour] = index
-        names.pop(IGNORED, None)
-        if len(names) < 2:
-            raise InputError("names fewer than two classes; write one a line")
-        return Classes([names.get(index, str(index)) for index in range(max(names) + 1)], colours)
+            numbered.append(
+                _Row(number, index, name.strip("\"' "), colour, is_numbered and index == IGNORED)
+            )
+        return _classes(numbered)
+
+
+def read_labelmap(path: Path) -> Classes:
+    """Lines of `name:r,g,b:parts:actions`. CVAT's label `ignored` marks the pixels that have no class."""
+    rows: list[_Row] = []
+    with naming(path):
+        for number, line in enumerate(map(str.strip, read_text(path).splitlines()), 1):
+            if not line or line.startswith("#"):
+                continue
+            found = _LABEL.fullmatch(line if ":" in line else f"{line}:")
+            channels = list(map(int, found[2].split(","))) if found and found[2] else []
+            if not found or max(channels, default=0) > 255 or (":" not in line and _COLOUR.search(line)):
+                raise InputError(f"line {number} is not a name and a colour, such as `wall:255,128,0::`")
+            colour = int.from_bytes(bytes(channels)) if channels else None
+            rows.append(_Row(number, len(rows), found[1], colour, found[1] == "ignored"))
+        return _classes(rows)
+
+
+def _classes(rows: list[_Row]) -> Classes:
+    names: dict[int, str] = {}
+    colours: dict[int, int] = {}
+    for row in rows:
+        name, index = unicodedata.normalize("NFC", row.name), IGNORED if row.is_ignored else row.place
+        if index in names or name in names.values() or row.colour in colours:
+            raise InputError(
+                f"line {row.number} repeats the index, the name or the colour of an earlier one"
+            )
+        if index >= IGNORED and not row.is_ignored:
+            raise InputError(
+                f"line {row.number}: the last class can be {IGNORED - 1}, since {IGNORED} is ignored"
+            )
+        names[index] = name
+        if row.colour is not None:
+            colours[row.colour] = index
+    names.pop(IGNORED, None)
+    if len(names) < 2:
+        raise InputError("names fewer than two classes; write one a line")
+    return Classes([names.get(index, str(index)) for index in range(max(names) + 1)], colours)
 
 
 def _is_remark(line: str, number: int) -> bool:

@@ -1,28 +1,54 @@
 """Segmentation, and regression of maps: each image has a map of the same name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from spherize.data.dataset import Files
-from spherize.data.files import by_name, child, entries, spelled, split_named
+from spherize.data.files import (
+    by_name,
+    child,
+    entries,
+    files_under,
+    only_unread,
+    spelled,
+    split_named,
+    warn_of_unread,
+)
+from spherize.data.layouts.annotations import LABEL_SUFFIXES, refuse_annotations
 from spherize.data.readers import FIELDS, Item, Masks, Reader, Reading, TargetMaps
 from spherize.data.samples import Cached
 from spherize.errors import InputError
 from spherize.io.classes import Classes, read_classes
 from spherize.io.maps import IGNORED, distinct
-from spherize.io.suffixes import MAP_SUFFIXES, stem_of
+from spherize.io.suffixes import MAP_SUFFIXES, UNREAD_MAP_SUFFIXES, stem_of
+
+IMAGE_FOLDERS = ("images", "jpegimages")
+
+
+def split_folders(data: Path) -> dict[str, Path]:
+    """The folder of each split; without any, `data` itself is the training split."""
+    folders = [(split_named(folder.name), folder) for folder in entries(data, ())[0]]
+    return {split: folder for split, folder in folders if split} or {"train": data}
+
+
+def first_child(folder: Path, names: Sequence[str]) -> Path | None:
+    return next(filter(None, (child(folder, name) for name in names)), None)
 
 
 def paired_splits(data: Path, side: str) -> dict[str, Path]:
     """The folders that hold `images` and that other side, by split."""
-    folders = [(split_named(folder.name), folder) for folder in entries(data, ())[0]]
-    splits = {split: folder for split, folder in folders if split} or {"train": data}
-    if not any(child(folder, "images") and child(folder, side) for folder in splits.values()):
+    splits = split_folders(data)
+    if not any(first_child(folder, IMAGE_FOLDERS) and child(folder, side) for folder in splits.values()):
         return {}
     return splits
+
+
+def maps_in(place: Path, *names: str) -> dict[str, Path]:
+    """Those in the first of these folders that `place` has, by name."""
+    return by_name(folder) if (folder := first_child(place, names)) else {}
 
 
 def depth_beside(image: Path) -> Path | None:
@@ -30,7 +56,7 @@ def depth_beside(image: Path) -> Path | None:
     if image.parent.name == "rgb" and image.name.endswith("rgb.png"):  # as Stanford 2D-3D-S names them
         return image.parent.with_name("depth") / image.name.replace("rgb.png", "depth.png")
     for folder in (image.resolve().parent, *image.resolve().parents[1:]):
-        if folder.name.lower() == "images" or folder == image.resolve().parent:
+        if folder.name.lower() in IMAGE_FOLDERS or folder == image.resolve().parent:
             name = image.resolve().with_name(stem_of(image)).relative_to(folder).as_posix()
             if (depth := child(folder.parent, "depth")) and (found := _depth_named(depth, name)):
                 return found
@@ -50,20 +76,31 @@ class Pairs(Files):
         items: dict[str, list[Item]] = {}
         problems = []
         for split, place in splits.items():
-            images, targets, depths = (
-                by_name(p) if (p := child(place, n)) else {} for n in ("images", self.side, "depth")
-            )
-            if split == "test" and not targets:  # as competitions give it
-                continue
-            for name, image in images.items():
-                if name in targets:
-                    items.setdefault(split, []).append(Item(image, targets[name], depths.get(name)))
+            for found in self.pairs_in(place, split):
+                if isinstance(found, str):
+                    problems.append(found)
                 else:
-                    problems.append(f"{image}: has no file of the same name in {place / self.side}")
+                    items.setdefault(found[0], []).append(found[1])
         if not items:
-            raise InputError("\n".join(problems) or f"{folder}: has no images")
+            refuse_annotations(others := files_under(folder, (*UNREAD_MAP_SUFFIXES, *LABEL_SUFFIXES)))
+            raise InputError("\n".join(problems) or f"{folder}: has no images{only_unread(others)}")
+        sides = (child(place, name) for place in splits.values() for name in (*IMAGE_FOLDERS, "depth"))
+        unread = [path for side in filter(None, sides) for path in files_under(side, UNREAD_MAP_SUFFIXES)]
+        warn_of_unread(folder, unread, MAP_SUFFIXES)
         super().__init__(folder, items, problems)
         self.first = next((item for part in items.values() for item in part if item.depth), self.first)
+
+    def pairs_in(self, place: Path, split: str) -> Iterator[tuple[str, Item] | str]:
+        """Each item with its split, or what is wrong with it."""
+        images, targets = maps_in(place, *IMAGE_FOLDERS), maps_in(place, self.side)
+        if split == "test" and not targets:  # as competitions give it
+            return
+        depths = maps_in(place, "depth")
+        for name, image in images.items():
+            if name in targets:
+                yield split, Item(image, targets[name], depths.get(name))
+            else:
+                yield f"{image}: has no file of the same name in {place / self.side}"
 
 
 class MaskFolders(Pairs):
@@ -72,10 +109,11 @@ class MaskFolders(Pairs):
 
     def __init__(self, folder: Path, splits: dict[str, Path]) -> None:
         super().__init__(folder, splits)
-        path = next(
-            filter(None, (child(place, "classes.txt") for place in (folder, *splits.values()))), None
-        )
-        self.classes: Classes | None = read_classes(path) if path else None
+        self.classes = self.classes_in([folder, *splits.values()])
+
+    def classes_in(self, places: list[Path]) -> Classes | None:
+        path = next(filter(None, (child(place, "classes.txt") for place in places)), None)
+        return read_classes(path) if path else None
 
     def check(self, splits: Sequence[str], outputs: list[str] | None) -> None:
         if outputs and self.classes and self.classes.names != outputs:
