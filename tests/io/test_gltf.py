@@ -185,6 +185,12 @@ def test_strips_and_fans(read, mode, faces, indexed):
     assert_shows(read(gltf), BOX[order], faces=faces)
 
 
+def test_null_stands_for_what_is_left_out(read):
+    gltf = Gltf()
+    gltf["nodes"][0] |= dict.fromkeys(["children", "extensions", "scale", "skin"])
+    assert_shows(read(gltf), BOX)
+
+
 def test_nesting_has_no_limit(read):
     gltf, depth = Gltf(), 3000
     gltf["nodes"] = [{"children": [i + 1], "translation": [1, 0, 0]} for i in range(depth)] + [{"mesh": 0}]

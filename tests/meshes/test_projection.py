@@ -182,3 +182,9 @@ def test_mirrored_and_scaled_faces_are_no_twins():
     vertices = (corners * factors[:, None, None]).reshape(-1, 3)
     faces = np.arange(len(vertices)).reshape(-1, 3)
     assert len(without_twins(vertices, faces)) == len(faces)
+
+
+def test_a_grid_that_memory_cannot_hold_is_refused_before_any_work(monkeypatch):
+    monkeypatch.setattr("spherize.memory.available", lambda: 2**27)
+    with pytest.raises(sz.InputError, match=r"healpix:9 needs 414 MiB.*coarser grid"):
+        sz.project(sz.Mesh(CUBE_VERTICES, CUBE_FACES), sz.Healpix(9), "rays")

@@ -106,7 +106,8 @@ def read_document(data: bytes) -> tuple[Document, memoryview]:
     if data.startswith(b"glTF"):
         end = 20 + int.from_bytes(data[12:16], "little")
         data, binary = data[20:end], memoryview(data)[end + 8 :]
-    header = json.loads(data)
+    # Some writers put null for what they leave out.
+    header = json.loads(data, object_hook=lambda fields: {k: v for k, v in fields.items() if v is not None})
     if not (version := str(header.get("asset", {}).get("version", "2.0"))).startswith("2"):
         raise InputError(f"is glTF {version}; export it as glTF 2")
     return msgspec.convert(header, Document, strict=False), binary

@@ -1,13 +1,12 @@
 """A mesh in its box, seen from the six sides. There a flat face has one value."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from spherize.grids import RingGrid
 from spherize.grids.grid import Floats, Integers, Singles
 from spherize.meshes.rasteriser import cast
 from spherize.meshes.rays import Rays, scattered_rays
+from spherize.plan_cache import cached
 
 # The mesh ends just inside the cube, so that a pixel on an edge misses it from either side.
 HALF_SIDE = 0.98
@@ -27,7 +26,7 @@ def side_views(centred: Floats, faces: Integers, grid: RingGrid) -> Singles:
     return views
 
 
-@lru_cache(maxsize=4)
+@cached
 def _sides(grid: RingGrid) -> list[tuple[Integers, Integers, Floats, Rays]]:
     """Opposite sides share a cast: its axes, its pixels, which of those are in front, and their rays."""
     directions, sides = grid.ring_vectors(), []

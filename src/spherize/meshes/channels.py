@@ -1,7 +1,6 @@
 """What each kind of channel holds. Every function gives (channels, pixels), ring after ring."""
 
 import warnings
-from functools import lru_cache
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from spherize.meshes.rasteriser import Faces, cast, face_at_origin, farthest_dis
 from spherize.meshes.rays import grid_rays, scattered_rays
 from spherize.meshes.twins import without_twins
 from spherize.meshes.vectors import Vector, dot, minus, normal_of, point, times, triangle
+from spherize.plan_cache import cached
 
 # STM's rays start on the unit sphere, so the mesh is kept just inside it.
 RAYS_RADIUS = 0.99
@@ -125,7 +125,7 @@ def _first_hits(vertices: Floats, faces: Integers, grid: RingGrid) -> tuple[Sing
     return np.where(found, hits.far, -near), np.where(found, hits.far_face, near_face)
 
 
-@lru_cache(maxsize=4)
+@cached
 def _pixels(grid: RingGrid) -> tuple[Floats, Integers | None, Integers]:
     """In ring order: each pixel's direction, the pixel opposite it, and its HEALPix base face."""
     count = grid.rings().counts
@@ -135,7 +135,7 @@ def _pixels(grid: RingGrid) -> tuple[Floats, Integers | None, Integers]:
     return directions, None if (count % 2).any() else opposite, base_faces(directions)
 
 
-@lru_cache(maxsize=1)
+@cached
 def _camera_axes() -> Floats:
     """For each base face, two axes across the view of its camera and the one along it: (12, 3, 3)."""
     forward = -Healpix(0).unit_vectors()

@@ -5,7 +5,6 @@ t from one side, and the rows that a triangle covers follow without a test of ea
 """
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from spherize.lanes import (
 )
 from spherize.meshes.cones import angles, cone, slack
 from spherize.meshes.vectors import Vector
+from spherize.plan_cache import cached
 
 BINS_PER_ROW = 16
 # Past any row's t, and small enough to compute with.
@@ -42,7 +42,7 @@ def farthest_distances(vertices: Floats, faces: Integers, grid: Equirect) -> Sin
     return np.ascontiguousarray(runs.T).view(np.float32)[:, : grid.width].ravel()
 
 
-@lru_cache(maxsize=8)
+@cached
 def _tables(grid: Equirect) -> tuple[Floats, Floats, Floats, Floats, Integers]:
     """cos θ and sin θ, in whole strips; t, which ends on −∞, and sin φ; and each bin's first row."""
     theta = (np.arange(-(-grid.width // DOUBLES) * DOUBLES) + 0.5) * grid.spacing[1]

@@ -1,7 +1,5 @@
 """A mesh as a person would look at it."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from spherize.grids import Perspective
@@ -9,6 +7,7 @@ from spherize.grids.grid import Floats, Integers
 from spherize.meshes.mesh import Mesh, normalise
 from spherize.meshes.rasteriser import cast
 from spherize.meshes.rays import Rays, scattered_rays
+from spherize.plan_cache import cached
 
 DISTANCE = 5.0
 LIGHT = np.array([0.3, 0.6, 0.74])  # right, down and forward
@@ -29,7 +28,7 @@ def portrait(mesh: Mesh, side: int = 192) -> Floats:
     return picture.reshape(side, side)
 
 
-@lru_cache(maxsize=2)
+@cached
 def _sight(side: int) -> tuple[Rays, Integers]:
     down, right = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j].reshape(2, -1) / (DISTANCE - 0.1)
     return scattered_rays(right, down)

@@ -11,8 +11,10 @@ import numpy as np
 from spherize.errors import InputError
 from spherize.grids import Grid, RingGrid
 from spherize.grids.grid import Singles
+from spherize.memory import require
 from spherize.meshes.channels import box, depth, rays, shading, size
 from spherize.meshes.mesh import Mesh
+from spherize.plan_cache import Call
 
 if TYPE_CHECKING:
     import torch
@@ -21,14 +23,15 @@ if TYPE_CHECKING:
 class Channels(NamedTuple):
     names: tuple[str, ...]
     compute: Callable[[Mesh, RingGrid], Singles]  # (channels, pixels), ring after ring
+    scratch: int  # bytes a pixel besides the result, at their measured peak
 
 
 CHANNELS = {
-    "depth": Channels(("depth",), depth),
-    "rays": Channels(("length", "cos", "sin", "hull length", "hull cos", "hull sin"), rays),
-    "shading": Channels(("shading",), shading),
-    "box": Channels(("depth", "depth in the box", "height", "thickness"), box),
-    "size": Channels(("size",), size),
+    "depth": Channels(("depth",), depth, 14),
+    "rays": Channels(("length", "cos", "sin", "hull length", "hull cos", "hull sin"), rays, 114),
+    "shading": Channels(("shading",), shading, 110),
+    "box": Channels(("depth", "depth in the box", "height", "thickness"), box, 110),
+    "size": Channels(("size",), size, 14),
 }
 
 
@@ -47,7 +50,10 @@ class Projection:
         kinds = tuple(name.strip().lower() for name in names)
         if not kinds or not CHANNELS.keys() >= set(kinds):
             raise InputError(f"unknown channels {channels!r}: choose from {', '.join(CHANNELS)}")
-        return cls(grid, kinds)
+        projection = cls(grid, kinds)
+        pixel_bytes = max(CHANNELS[kind].scratch for kind in kinds) + 4 * len(projection.names)
+        require(pixel_bytes * grid.size, f"projecting onto {grid}", "choose a coarser grid")
+        return projection
 
     @property
     def names(self) -> list[str]:
@@ -58,9 +64,10 @@ class Projection:
         return len(self.names), *self.grid.shape
 
     def __call__(self, mesh: Mesh) -> Singles:
-        parts = [CHANNELS[kind].compute(mesh, self.grid) for kind in self.kinds]
-        rings = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return np.asarray(self.grid.from_rings(rings), np.float32)
+        with Call():
+            parts = [CHANNELS[kind].compute(mesh, self.grid) for kind in self.kinds]
+            rings = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            return np.asarray(self.grid.from_rings(rings), np.float32)
 
 
 def project(mesh: Mesh, grid: Grid, channels: str | Sequence[str] = "depth") -> torch.Tensor:

@@ -1,12 +1,12 @@
 """Rays from one origin, arranged so that the rasteriser finds those near a triangle."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from spherize.grids import RingGrid
 from spherize.grids.grid import Floats, Integers
+from spherize.plan_cache import cached
 
 Z_BINS = 4096
 
@@ -34,7 +34,7 @@ class Rays(NamedTuple):
     cells: Integers | None = None
 
 
-@lru_cache(maxsize=8)
+@cached
 def grid_rays(grid: RingGrid) -> Rays:
     """A unit ray through each pixel's centre, ring after ring."""
     colatitude, count, phase = grid.rings()
