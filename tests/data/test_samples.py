@@ -11,7 +11,7 @@ from spherize.data.batches import FixedBatches, TrainingBatches
 from spherize.data.cache import Shelf
 from spherize.data.layouts import open_dataset
 from spherize.data.readers import Item, Meshes, Reading
-from spherize.data.samples import split_off
+from spherize.data.split import split_off
 from spherize.data.symmetry import pixel_order, spin_steps
 
 GRID = sz.Equirect(8)
@@ -133,3 +133,11 @@ def test_a_test_rotation_stays_with_its_sample(furniture):
         FixedBatches(samples.subset(np.array([7])), 8, "so3", 0).poses([0])[0], everything[7]
     )
     assert len(np.unique(everything[:, 0, 0])) == 10
+
+
+def test_a_small_data_set_gets_batches_that_batch_norm_can_learn_from(furniture):
+    few = samples_of(furniture).subset(np.arange(32))
+    batches = TrainingBatches(FixedBatches(few, 32, "none", 0), Augmentation(), balance=0)
+    labels = np.stack([labels for _, labels in batches.epoch(0)])
+    assert (labels.shape, np.bincount(labels.ravel()).tolist()) == ((8, 8), [32, 32])
+    assert not np.array_equal(labels[:4], labels[4:])

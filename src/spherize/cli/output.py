@@ -45,6 +45,15 @@ def say_scores(split: str, scores: dict[str, Any]) -> None:
     say(f"{split}: {', '.join(parts)}, {scores['count']} samples")
 
 
+def say_baseline(baseline: dict[str, Any]) -> None:
+    for split in ("val", "test"):
+        if scores := baseline.get(split):
+            own = next(f"{name} {scores[key]:{form}}" for key, name, form in _SCORES if key in scores)
+            targets = ", ".join(scores.get("unbeaten_targets", ()))
+            verdict = "; the model does not beat it" + f" on {targets}" * bool(targets)
+            say(f"baseline on {split}, {baseline['name']}: {own}" + verdict * (not scores["beaten"]))
+
+
 def say_parts(scores: dict[str, Any]) -> None:
     """Each class's score, or each target's."""
     for name, share in scores.get("class_iou", scores.get("class_accuracy", {})).items():

@@ -14,11 +14,12 @@ from spherize.cli.options import (
     Json,
     Nodes,
     Order,
+    Overwrite,
     RunFolder,
     SkipBad,
     given,
 )
-from spherize.cli.output import say, say_parts, say_report, say_scores
+from spherize.cli.output import say, say_baseline, say_parts, say_report, say_scores
 from spherize.errors import InputError
 
 
@@ -50,6 +51,7 @@ def train(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any key of the recipe; repeatable.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in RUN.")] = False,
+    overwrite: Overwrite = False,
     skip_bad: SkipBad = False,
     fold: Fold = None,
     order: Order = None,
@@ -60,12 +62,13 @@ def train(
     """Train a model on a folder."""
     from spherize.data.layouts import open_dataset
 
-    dataset = open_dataset(data, fold)  # first, so that a mistake here is not made to wait for torch
+    dataset = open_dataset(data, fold, out)  # first, so that a mistake here does not wait for torch
     from spherize.training.folder import earlier_run
     from spherize.training.ranks import Ranks
     from spherize.training.recipe_files import parse_settings, read_recipe
     from spherize.training.run import Run
 
+    ranks = Ranks(devices, nodes)  # before anything is said, since only the first process speaks
     options = parse_settings(settings or []) | given(
         model=model,
         method=method,
@@ -85,14 +88,15 @@ def train(
     if chosen.task != dataset.task:
         raise InputError(f"{data}: is laid out for {dataset.task}, and the recipe is for {chosen.task}")
     if chosen.fold != fold:
-        dataset = open_dataset(data, chosen.fold)
+        dataset = open_dataset(data, chosen.fold, out)
 
-    ranks = Ranks(devices, nodes)
-    metrics = Run(dataset, chosen, out, ranks, resume, skip_bad).train()
+    metrics = Run(dataset, chosen, out, ranks, resume, skip_bad, overwrite).train()
     if ranks.is_first:
         for split in ("val", "test"):
             if split in metrics:
                 say_scores(split, metrics[split])
+        if "baseline" in metrics:
+            say_baseline(metrics["baseline"])
         say_report(out)
 
 

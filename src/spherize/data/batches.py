@@ -15,6 +15,8 @@ from spherize.grids.grid import Floats, Integers
 
 Batch = tuple[NDArray[Any], NDArray[Any]]
 _MIN_BATCHES, _MAX_THREADS = 8, 8
+# Batch norm takes out what a batch has in common, and in a smaller one that is too often the class.
+_MIN_SIZE = 8
 
 
 def _loaded(batch: Callable[[int], Batch], numbers: range) -> Iterator[Batch]:
@@ -41,6 +43,13 @@ class FixedBatches:
         everything = range(len(self.samples))
         return _loaded(lambda n: self.batch(np.array(everything[n * self.size :][: self.size])), numbers)
 
+    def truths(self) -> Iterator[NDArray[Any]]:
+        """Each batch's targets, without the work of drawing its inputs."""
+        for indices in np.split(
+            np.arange(len(self.samples)), range(self.size, len(self.samples), self.size)
+        ):
+            yield self.samples.truths(indices, self.poses(indices))
+
     def poses(self, indices: Integers) -> Floats:
         if self.rotations == "none":
             return rotations("none", len(indices), np.random.default_rng(0))
@@ -65,15 +74,18 @@ class TrainingBatches:
     @property
     def size(self) -> int:
         """Smaller for a small data set, which would otherwise get too few steps to learn from."""
-        wanted = min(self.fixed.size, len(self.fixed.samples) // _MIN_BATCHES)
+        count = len(self.fixed.samples)
+        wanted = min(self.fixed.size, count, max(count // _MIN_BATCHES, _MIN_SIZE))
         return max(wanted // self.ranks, 2) * self.ranks
 
     def __len__(self) -> int:
-        return max(len(self.fixed.samples) // self.size, 1)
+        """An epoch passes over a very small data set more than once."""
+        return max(len(self.fixed.samples) // self.size, _MIN_BATCHES)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         samples, seed = self.fixed.samples, self.fixed.seed
-        order = np.resize(self._order(np.random.default_rng([seed, epoch])), (len(self), self.size))
+        shuffler, passes = np.random.default_rng([seed, epoch]), -(-len(self) * self.size // len(samples))
+        order = np.resize([self._order(shuffler) for _ in range(passes)], (len(self), self.size))
 
         def batch(number: int) -> Batch:
             indices = order[number, self.rank :: self.ranks]

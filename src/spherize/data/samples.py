@@ -1,5 +1,7 @@
 """Items that can be drawn on a grid in any pose, with their targets."""
 
+import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +14,6 @@ from numpy.typing import NDArray
 from spherize.data.cache import Shelf
 from spherize.data.readers import Item, Meshes
 from spherize.data.symmetry import pixel_order
-from spherize.errors import InputError
 from spherize.grids import RingGrid
 from spherize.grids.grid import Floats, Integers, Singles
 from spherize.io import read_mesh
@@ -34,6 +35,10 @@ class Source(ABC):
     def fingerprint(self, item: int) -> int:
         """A number that stays with an item, whatever else the data set holds."""
 
+    def keys(self, item: int) -> tuple[int, ...]:
+        """Numbers by which a later run knows an item again, the surest first."""
+        return (self.fingerprint(item),)
+
     @abstractmethod
     def draw(self, items: Integers, poses: Floats) -> NDArray[Any]:
         """Maps (B, C, *grid.shape) of items that are first multiplied by `poses` (B, 3, 3)."""
@@ -52,6 +57,11 @@ class Cached(Source):
 
     def fingerprint(self, item: int) -> int:
         return int(self.digests[item][:15], 16)
+
+    def keys(self, item: int) -> tuple[int, ...]:
+        """Its content, which outlasts a new name, and its name, which outlasts an edit."""
+        name = os.fsencode(self.items[item].path).removeprefix(os.fsencode(self.folder)).lstrip(b"/\\")
+        return self.fingerprint(item), int(hashlib.sha256(name).hexdigest()[:15], 16)
 
     def draw(self, items: Integers, poses: Floats) -> NDArray[Any]:
         return np.stack([self._posed(item, pose) for item, pose in zip(items.tolist(), poses, strict=True)])
@@ -102,6 +112,10 @@ class Samples:
     def fingerprint(self, index: int) -> int:
         return self.inputs.fingerprint(self.items[index])
 
+    def keys(self) -> Integers:
+        """A row for each sample."""
+        return np.array([self.inputs.keys(item) for item in self.items.tolist()])
+
     def maps(self, indices: Integers, poses: Floats) -> NDArray[Any]:
         return self.inputs.draw(self.items[indices], poses)
 
@@ -110,15 +124,3 @@ class Samples:
         if self.soft_labels is not None:
             return self.soft_labels[items]
         return self.targets.draw(items, poses) if isinstance(self.targets, Source) else self.targets[items]
-
-
-def split_off(samples: Samples, fraction: float, seed: int) -> tuple[Samples, Samples]:
-    """Hold out `fraction` of each class: at least one sample, and never the last."""
-    random, labels = np.random.default_rng(seed), samples.labels
-    held = np.zeros(len(samples), bool)
-    for label in np.unique(labels):
-        members = random.permutation(np.flatnonzero(labels == label))
-        held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
-    if not held.any() or (~held).sum() < 2:
-        raise InputError("has too few samples to train on two and hold one out for validation; add more")
-    return samples.subset(np.flatnonzero(~held)), samples.subset(np.flatnonzero(held))

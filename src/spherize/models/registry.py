@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NoReturn
 
 from torch import nn
 
 from spherize.conversion import METHODS, convert
 from spherize.errors import InputError
 from spherize.grids import Grid, Healpix, network_grid
+from spherize.memory import exhausted_memory
 from spherize.models.compact import Compact
 from spherize.models.statistics import Statistics
 from spherize.models.stm_classifiers import AntiRotation, Mnist, Overall, Vgg11
@@ -31,11 +32,11 @@ UNETS = (UNET, "stm_unet")
 
 def create_model(
     name: str,
-    method: str | None = "auto",
+    method: str | bool | None = "auto",
     *,
     in_chans: int | None = None,
     num_classes: int | None = None,
-    pretrained: bool = False,
+    pretrained: bool | None = None,
     grid: Grid | str | None = None,
     max_dilation: int = 4,
     **options: Any,
@@ -43,17 +44,22 @@ def create_model(
     """One of spherize's networks or any timm backbone, converted by `method`.
 
     "auto" is "healpix" on a HEALPix `grid` and for the `stm_` networks, and otherwise "swhdc".
-    "planar" or None leaves the network as it is. Only networks that flatten a map need the `grid`.
-    Other `options` go to the network.
+    "planar" or None leaves the network as it is. True or False in its place is `pretrained`, as in timm.
+    Only networks that flatten a map need the `grid`. Other `options` go to the network.
 
     >>> import torch
     >>> create_model("compact", in_chans=1, num_classes=4)(torch.ones(2, 1, 32, 64)).shape
     torch.Size([2, 4])
     """
+    if isinstance(method, bool):
+        if pretrained not in (None, method):
+            raise InputError(f"the second argument says pretrained={method}, and the keyword the opposite")
+        method, pretrained = "auto", method
+    pretrained = bool(pretrained)
     grid = network_grid(grid) if isinstance(grid, str) else grid
     if grid is None and method == "auto" and name.startswith("stm_"):
         method = "healpix"
-    method = method_for(method or "planar", grid)
+    method = method_for("planar" if method is None else method, grid)
     if name == OVERALL:
         return _overall(
             method,
@@ -112,7 +118,7 @@ def _own(
     try:
         model = build(in_chans or usual_channels, num_classes or usual_classes, **options)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"cannot build {name} with {options}: {error}") from error
+        _refuse(name, options, error)
     if not pretrained:
         return model
     if not isinstance(model, Vgg11) or options.get("width", 64) != 64:
@@ -121,6 +127,7 @@ def _own(
         )
     imagenet = _timm(model.planar_name, True, {"in_chans": in_chans or usual_channels})
     model.features.load_state_dict(imagenet.get_submodule("features").state_dict())
+    model.pretrained_cfg = imagenet.pretrained_cfg
     return model
 
 
@@ -150,6 +157,12 @@ def _overall(
     return Overall([depth, shading], [list(range(6)), [6]], num_classes or _OWN["stm_vgg11"][2])
 
 
+def _refuse(name: str, options: dict[str, Any], error: Exception) -> NoReturn:
+    if exhausted_memory(error):
+        raise error
+    raise InputError(f"cannot build {name} with {options}: {error}") from error
+
+
 def _timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
     import timm  # here, since it doubles the start-up of commands that use our own networks
 
@@ -162,7 +175,7 @@ def _timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except (TypeError, RuntimeError, ValueError, AssertionError) as error:
-        raise InputError(f"cannot build {name} with {options}: {error}") from error
+        _refuse(name, options, error)
     except OSError as error:
         raise InputError(
             f"cannot download the weights of {name} from huggingface.co, which is out of reach or refuses "

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -50,12 +49,3 @@ class EncoderUNet(nn.Module):
                 joined = joined + F.interpolate(self.narrow[level](y), size, mode="bilinear")
             y = self.decoder[level](joined)
         return F.interpolate(self.head(y), x.shape[2:], mode="bilinear")
-
-
-def keep_colour_weights(network: nn.Module, in_chans: int) -> None:
-    """timm spreads a pretrained stem over extra channels. Give it back to the three colours."""
-    stem = next(module for module in network.modules() if isinstance(module, nn.Conv2d))
-    if stem.in_channels == in_chans > 3:
-        with torch.no_grad():
-            stem.weight[:, :3] *= in_chans / 3
-            stem.weight[:, 3:] = 0

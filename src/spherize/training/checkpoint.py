@@ -46,4 +46,6 @@ class Checkpoint:
                     json.loads(metadata["history"]), weights, best, {int(n): s for n, s in groups.items()}
                 )
             except (KeyError, ValueError) as error:
-                raise InputError("is no checkpoint; remove it to train from the start") from error
+                raise InputError(
+                    "is no checkpoint; choose another --out to train from the start"
+                ) from error

@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 
-# `number`, `seconds`, and the loss and the task's own score, each after `train_` and `val_`.
+# `number`, `seconds`, and the loss and the task's scores, each after `train_` and `val_`.
 Epoch = dict[str, float]
 SCORE_NAMES = {"accuracy": "accuracy", "miou": "mIoU", "rmse": "RMSE", "mae": "MAE", "loss": "loss"}
 
 
+def criterion(history: Sequence[Epoch], select_by: str) -> str:
+    """`select_by` if every epoch has that score, and else the task's own; regression's is its loss."""
+    names = (select_by, "miou", "accuracy", "loss")
+    return next(name for name in names if all(f"val_{name}" in epoch for epoch in history))
+
+
 def best_epoch(history: Sequence[Epoch], select_by: str) -> int:
     """Its number, by the validation split alone. The loss settles a tie."""
+    name = criterion(history, select_by)
 
     def badness(epoch: Epoch) -> tuple[float, float]:
-        share = epoch.get("val_miou", epoch.get("val_accuracy", 0))
-        return -share if select_by != "loss" else 0, epoch["val_loss"]
+        return 0 if name == "loss" else -epoch[f"val_{name}"], epoch["val_loss"]
 
     return int(min(history, key=badness)["number"])
 

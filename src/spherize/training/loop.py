@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -14,8 +15,8 @@ from spherize.data.samples import Samples
 from spherize.errors import InputError
 from spherize.grids.grid import Floats
 from spherize.training.checkpoint import Checkpoint, Weights
-from spherize.training.hardware import has_fast_bf16
-from spherize.training.history import Epoch, best_epoch, epoch_line
+from spherize.training.hardware import exact_float32, has_fast_bf16
+from spherize.training.history import Epoch, best_epoch, criterion, epoch_line
 from spherize.training.model import TrainedModel
 from spherize.training.muon import Muon
 from spherize.training.ranks import Ranks
@@ -68,15 +69,15 @@ class Loop:
             self.model.load_state_dict(state.weights)
             self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state.optimiser})
         while len(history) < recipe.epochs and not self._has_stalled(history):
-            history.append(self._epoch(history))
+            with nullcontext() if self.bf16 else exact_float32():
+                history.append(self._epoch(history))
             is_best = best_epoch(history, recipe.select_by) == len(history)
             state.weights, state.optimiser = _weights(self.model), self.optimiser.state_dict()["state"]
             state.best = state.weights if is_best else state.best
             on_epoch(state, is_best)
-            note(
-                f"epoch {len(history)}/{recipe.epochs}  {epoch_line(history[-1], self.model.score)}"
-                + "  best" * is_best
-            )
+            score = criterion(history, recipe.select_by)
+            line = epoch_line(history[-1], self.model.score if score == "loss" else score)
+            note(f"epoch {len(history)}/{recipe.epochs}  {line}" + "  best" * is_best)
         self.model.load_state_dict(state.best)
         self.model.eval()
         return history
@@ -107,7 +108,8 @@ class Loop:
                 f"the loss turned NaN in epoch {number}, since the network's values overflowed; "
                 f"lower optimiser.learning_rate, or look for huge values in the inputs{kept}"
             )
-        epoch = {f"{side}_{key}": scores[side][key] for side in scores for key in ("loss", model.score)}
+        keys = [key for key in ("loss", model.score, "accuracy") if key in scores["val"]]
+        epoch = {f"{side}_{key}": scores[side][key] for side in scores for key in keys}
         return {"number": number} | epoch | {"seconds": time.perf_counter() - start, "waiting": waiting}
 
     def _train(self, epoch: int) -> tuple[Floats, float]:

@@ -13,11 +13,14 @@ from torch import Tensor, nn
 from spherize.console import on_all_cores
 from spherize.data.batches import Batch
 from spherize.data.inputs import Input, Inputs
+from spherize.data.readers import RGB, RGBD
 from spherize.errors import InputError, all_or_refuse
 from spherize.grids import RingGrid, network_grid
 from spherize.grids.grid import Floats, Integers, Singles
 from spherize.io.maps import Map
 from spherize.models.compact import Compact
+from spherize.models.pretrained import colour_moments
+from spherize.training.hardware import exact_float32
 from spherize.training.recipe import Recipe
 
 Summary = dict[str, Any]
@@ -38,6 +41,7 @@ class TrainedModel(nn.Module, ABC):
     is_dense: ClassVar[bool] = False  # whether it gives a map
     score: ClassVar[str]  # the one that is shown at each epoch
     output_name: ClassVar[str]
+    baseline_name: ClassVar[str]
     mean: Tensor
     std: Tensor
     heights: Tensor
@@ -62,6 +66,17 @@ class TrainedModel(nn.Module, ABC):
 
     def adapt(self, training: Iterable[Batch]) -> None:
         """Take what the task needs to know of the training targets."""
+
+    def use_pretrained_moments(self) -> None:
+        """Standardise colours as the pretrained weights expect, in place of the data's own statistics."""
+        recipe = self.recipe
+        is_pretrained = any(own.pretrained for own in recipe.parts or [recipe])
+        if is_pretrained and recipe.standardise and recipe.channels in (RGB, RGBD):
+            self.mean.view(-1)[:3], self.std.view(-1)[:3] = colour_moments(self.network)
+
+    @abstractmethod
+    def baseline(self, truths: Iterable[Any]) -> Tensor:
+        """From batches of training targets, the one output that a model which sees no input would give."""
 
     @abstractmethod
     def loss(self, outputs: Tensor, truths: Tensor) -> Tensor: ...
@@ -123,11 +138,11 @@ class TrainedModel(nn.Module, ABC):
         return network.forward_head(network.forward_features(self._standardised(maps)), pre_logits=True)
 
     def infer(self, function: Any, maps: Singles) -> Tensor:
-        """`function` of maps, in evaluation mode and without gradients, on the CPU."""
+        """`function` of maps, in evaluation mode and without gradients or TF32, on the CPU."""
         training = self.training
         self.eval()
         try:
-            with torch.no_grad():
+            with torch.no_grad(), exact_float32():
                 return function(torch.from_numpy(maps).to(self.mean)).cpu()
         finally:
             self.train(training)
@@ -169,4 +184,5 @@ def moments(batches: Iterable[Any]) -> tuple[Tensor, Tensor]:
     assert origin is not None
     mean, square = totals[1:] / totals[0].clamp(min=1)
     std = (square - mean.square()).clamp(min=0).sqrt()
-    return origin + mean, torch.where(std > 1e-7 * (origin + mean).abs(), std, 1)
+    rounding = float(np.finfo(np.result_type(batch, np.float32)).eps) * (origin + mean).abs()
+    return origin + mean, torch.where(std > rounding, std, 1)

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from spherize.console import note
 from spherize.errors import InputError, naming
 from spherize.grids import Equirect, Healpix, network_grid
 from spherize.io.text import read_text
@@ -31,20 +32,60 @@ _SHARED_WITH_PARTS = (
     "validation_fraction",
     "seed",
 )
+_SCORES = {"classification": ("accuracy", "loss"), "segmentation": ("miou", "accuracy", "loss")}
 
 
 def read_recipe(source: str, options: Table | None = None, defaults: Table | None = None) -> Recipe:
     """A built-in recipe or a TOML file. `options` replace its values, and `defaults` fill its gaps."""
     options = options or {}
-    table = _table(source, Path(), frozenset())
+    chosen, own = (_table(source, Path(), frozenset(), built_in) for built_in in (True, False))
     with naming(f"recipe {source}" + " with the options given" * bool(options)):
         table = _merged(
-            defaults or {}, _matching(defaults, table) if defaults and "method" in table else table
+            defaults or {}, _matching(defaults, chosen) if defaults and "method" in chosen else chosen
         )
         if is_trained(model := str(options.get("model", table.get("model", Recipe().model)))):
-            table = table | keys_to_start_from(model)
             options = {key: value for key, value in options.items() if key != "model"}
-        return _typed(_with_parts(_merged(table, _matching(table, options)), options))
+            table, options = _starting_from(model, table, chosen, own, options)
+        recipe = _typed(_with_parts(_merged(table, _matching(table, options)), options))
+        _check_score((own | options).get("select_by", "loss"), table.get("task"))
+        return recipe
+
+
+def _starting_from(
+    name: str, table: Table, chosen: Table, own: Table, options: Table
+) -> tuple[Table, Table]:
+    """The table and the options of a run that starts from a trained model.
+
+    The user's `own` files count as options, which always hold. The rest of the `chosen` recipe gives way
+    only where the weights need it, and that is said.
+    """
+    needed, suggested = keys_to_start_from(name)
+    replaced = {"model", "parts", "pretrained", "start_from"}
+    if table.get("model", Recipe().model) not in (name, needed["model"]):
+        replaced.add("model_options")  # they are another network's
+    kept = {key: own[key] for key in own.keys() & needed.keys() - replaced}
+    changes = [
+        key if isinstance(value, dict | list) else f"{key} = {value!r} in place of {chosen[key]!r}"
+        for key, value in needed.items()
+        if chosen.get(key, value) not in (value, name, kept.get(key))
+        if key == "model_options" or key not in options
+    ]
+    if changes:
+        note(f"{name} brings what its weights need, over the recipe's: {'; '.join(changes)}")
+    if "fold" not in table:  # this data has none
+        suggested.pop("fold", None)
+    table = table | {key: chosen.get(key, value) for key, value in suggested.items()} | needed
+    return table, _merged(
+        kept, _matching(table | kept, options) if "grid" in options or "method" in options else options
+    )
+
+
+def _check_score(select_by: str, task: str | None) -> None:
+    scores = _SCORES.get(task or "segmentation", ("loss",))
+    if select_by not in scores:
+        raise InputError(
+            f"{task} has no {select_by} to select an epoch by; set select_by to {' or '.join(scores)}"
+        )
 
 
 def parse_settings(settings: Iterable[str]) -> Table:
@@ -66,7 +107,10 @@ def parse_settings(settings: Iterable[str]) -> Table:
     return table
 
 
-def _table(source: str, folder: Path, within: frozenset[Path]) -> Table:
+def _table(source: str, folder: Path, within: frozenset[Path], built_in: bool) -> Table:
+    """Without `built_in`, only what the user's own files say."""
+    if source.lower() in BUILT_IN and not built_in:
+        return {}
     path = BUILT_IN.get(source.lower(), folder / source)
     if not path.is_file():
         raise InputError(f"{path}: no such recipe file; the built-in recipes are {', '.join(BUILT_IN)}")
@@ -79,17 +123,17 @@ def _table(source: str, folder: Path, within: frozenset[Path]) -> Table:
             raise InputError(f"is not valid TOML: {error}") from error
         if not table:
             raise InputError("is empty")
-        return _extended(table, path.parent, within | {path.resolve()})
+        return _extended(table, path.parent, within | {path.resolve()}, built_in)
 
 
-def _extended(table: Table, folder: Path, within: frozenset[Path]) -> Table:
+def _extended(table: Table, folder: Path, within: frozenset[Path], built_in: bool) -> Table:
     parts = table.get("parts")
     if isinstance(parts, list) and all(isinstance(part, dict) for part in parts):
-        table["parts"] = [_extended(part, folder, within) for part in parts]
+        table["parts"] = [_extended(part, folder, within, built_in) for part in parts]
     if "extends" not in table:
         return table
-    base = _table(str(table.pop("extends")), folder, within)
-    return _merged(base, _matching(base, table))
+    base = _table(str(table.pop("extends")), folder, within, built_in)
+    return _merged(base, _matching(base, table) if built_in else table)
 
 
 def _merged(base: Table, over: Table) -> Table:

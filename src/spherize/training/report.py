@@ -1,5 +1,6 @@
 """A run as one self-contained page."""
 
+import json
 from base64 import b64encode
 from io import BytesIO
 from pathlib import Path
@@ -18,7 +19,7 @@ from spherize.io.maps import Map
 from spherize.io.picture import label_palette, thumbnail
 from spherize.io.whole import writing
 from spherize.models import method_for
-from spherize.training.history import SCORE_NAMES, shown
+from spherize.training.history import SCORE_NAMES, criterion, shown
 from spherize.training.model import Gallery, TrainedModel
 from spherize.training.scoring import held_out_batches
 
@@ -42,12 +43,13 @@ def write_report(
         charts,
         title=title,
         recipe=model.recipe,
-        recipe_text=msgspec.json.format(msgspec.json.encode(model.recipe)).decode(),
+        recipe_text=json.dumps(msgspec.to_builtins(model.recipe), indent=2),
         method=method_for(model.recipe.method, model.grid),
         metrics=metrics,
         split=split,
         split_names={"val": "validation", "test": "test"},
         score=model.score,
+        criterion=criterion(metrics["history"], model.recipe.select_by),
         score_names=SCORE_NAMES,
         shown=shown,
         is_dense=model.is_dense,
@@ -59,7 +61,8 @@ def write_report(
         galleries=[(gallery, _figures(model, samples, gallery)) for gallery in model.galleries(records)],
     )
     with writing(path) as file:
-        file.write(page.encode(errors="replace"))
+        # Bytes of a name that are not UTF-8 are spelled out, so that two such names do not look alike.
+        file.write(page.encode(errors="surrogateescape").decode(errors="backslashreplace").encode())
 
 
 def _curve(metrics: dict[str, Any], quantity: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import load as deserialise
 from safetensors.torch import save as serialise
 from torch import Tensor
 
@@ -27,7 +28,7 @@ def save(model: TrainedModel, run: Path, origin: dict[str, str]) -> None:
 
 
 def origin_of(recipe: Recipe, digest: str) -> dict[str, str]:
-    return {"recipe": msgspec.json.encode(recipe).decode(), "data": digest}
+    return {"recipe": json.dumps(msgspec.to_builtins(recipe)), "data": digest}
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
@@ -38,9 +39,9 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, st
 
 def read_tensors(path: Path, with_tensors: bool = True) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
-        with safe_open(path, "pt") as file:
-            metadata, names = file.metadata() or {}, file.keys() if with_tensors else []
-            tensors = {name: file.get_tensor(name) for name in names}
+        with safe_open(path, "np") as file:  # "pt" refuses a path that is not UTF-8
+            metadata = file.metadata() or {}
+        tensors = deserialise(path.read_bytes()) if with_tensors else {}
     except SafetensorError as error:
         raise InputError(f"is not a whole safetensors file ({error})") from error
     if not metadata.keys() >= {"format_version", "recipe"}:
@@ -54,7 +55,7 @@ def read_tensors(path: Path, with_tensors: bool = True) -> tuple[dict[str, Tenso
 
 def recipe_in(metadata: dict[str, str]) -> Recipe:
     try:
-        return msgspec.json.decode(metadata["recipe"], type=Recipe)
+        return msgspec.convert(json.loads(metadata["recipe"]), Recipe)
     except ValueError as error:
         raise InputError(f"has a recipe that this spherize cannot read ({error}); upgrade it") from error
 

@@ -24,10 +24,10 @@ from spherize.io import read_mesh
 from spherize.meshes.alignment import ALIGNMENTS
 from spherize.meshes.portrait import portrait
 from spherize.models import create_model
-from spherize.training.hardware import best_device
+from spherize.models.pretrained import colour_moments
+from spherize.training.hardware import best_device, exact_float32
 
 BACKBONE, SIDE = "vit_small_patch14_dinov2.lvd142m", 112
-GREY_MEAN, GREY_STD = 0.45, 0.225  # ImageNet's
 RIDGES, SHARPNESSES = 0.03 * 3.0 ** np.arange(7), 1.2 ** np.arange(18)
 
 
@@ -77,8 +77,10 @@ def _features(files: list[Path], reading: Reading) -> Tensor:
         return F.avg_pool2d(torch.from_numpy(greys).float()[:, None], 2).expand(-1, 3, -1, -1)
 
     @torch.no_grad()
+    @exact_float32()
     def described(pictures: Tensor) -> Singles:
-        tokens = backbone().forward_features((pictures.to(device) - GREY_MEAN) / GREY_STD)
+        mean, std = (moment.view(3, 1, 1) for moment in colour_moments(backbone()))
+        tokens = backbone().forward_features(((pictures - mean) / std).to(device))
         each = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
         return torch.cat([each.mean(0), each.amax(0), each.amin(0)]).cpu().numpy()
 
@@ -87,5 +89,7 @@ def _features(files: list[Path], reading: Reading) -> Tensor:
             seen if isinstance(seen, InputError) else described(seen) for seen in on_all_cores(views, batch)
         ]
 
-    key = hashlib.sha256(repr((BACKBONE, SIDE, reading.up, reading.align)).encode()).hexdigest()
+    key = hashlib.sha256(
+        repr((BACKBONE, SIDE, "own moments", reading.up, reading.align)).encode()
+    ).hexdigest()
     return torch.from_numpy(np.array(all_or_refuse(Embeddings(key, reading).of(files, embed)), np.float64))

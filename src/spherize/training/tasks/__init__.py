@@ -9,9 +9,9 @@ from torch import nn
 from spherize.data.readers import RGB, RGBD
 from spherize.errors import InputError
 from spherize.models import create_model
+from spherize.models.pretrained import add_stem_gains, load_widened
 from spherize.models.registry import UNET, UNETS
 from spherize.models.stm_classifiers import Overall
-from spherize.models.unet import keep_colour_weights
 from spherize.training.model import TrainedModel
 from spherize.training.recipe import Recipe
 from spherize.training.tasks.classification import Classifier
@@ -31,7 +31,10 @@ _RESERVED = {"name", "method", "in_chans", "num_classes", "pretrained", "grid", 
 
 def build_model(recipe: Recipe, outputs: Sequence[str], fresh: bool) -> TrainedModel:
     """The recipe's model. Only a `fresh` one is seeded, and fetches starting weights."""
-    return TASKS[recipe.task](recipe, outputs, _network(recipe, len(outputs), fresh))
+    model = TASKS[recipe.task](recipe, outputs, _network(recipe, len(outputs), fresh))
+    if fresh:
+        model.use_pretrained_moments()
+    return model
 
 
 def _channels_of_parts(recipe: Recipe) -> list[list[int]]:
@@ -58,17 +61,29 @@ def _network(recipe: Recipe, outputs: int, fresh: bool) -> nn.Module:
         options.pop("checkpoint_path", None)
     if TASKS[recipe.task].is_dense and name not in UNETS:
         name, options["encoder"] = UNET, name
-    channels, pretrained = recipe.input_shape[0] + recipe.latitude, fresh and recipe.pretrained
-    network = create_model(
-        name,
-        recipe.method,
-        in_chans=channels,
-        num_classes=outputs,
-        pretrained=pretrained,
-        grid=recipe.grid,
-        max_dilation=recipe.max_dilation,
-        **options,
-    )
-    if pretrained and recipe.channels in (RGB, RGBD):
-        keep_colour_weights(network, channels)
+
+    def created(in_chans: int, pretrained: bool) -> nn.Module:
+        return create_model(
+            name,
+            recipe.method,
+            in_chans=in_chans,
+            num_classes=outputs,
+            pretrained=pretrained,
+            grid=recipe.grid,
+            max_dilation=recipe.max_dilation,
+            **options,
+        )
+
+    # Pretrained weights are for the picture itself. Depth and latitude start with no say.
+    channels = recipe.input_shape[0] + recipe.latitude
+    picture = 3 if recipe.channels in (RGB, RGBD) else recipe.input_shape[0]
+    pretrained = fresh and recipe.pretrained
+    widens = pretrained and channels > picture and "checkpoint_path" not in options
+    network = created(channels, pretrained and not widens)
+    if channels > picture:
+        add_stem_gains(network, channels)
+    if widens:
+        backbone = "encoder" if name == UNET else ""
+        source = created(picture, True)
+        load_widened(network.get_submodule(backbone), source.get_submodule(backbone), picture)
     return network

@@ -1,5 +1,6 @@
 """One class for each input."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ class Classifier(TrainedModel):
     """It gives logits over `classes`."""
 
     score, output_name = "accuracy", "logits"
+    baseline_name = "the commonest class"
+
+    def baseline(self, truths: Iterable[Any]) -> Tensor:
+        commonest = np.bincount(np.concatenate(list(truths))).argmax()
+        return F.one_hot(torch.tensor(commonest), len(self.classes)).float()
 
     def loss(self, outputs: Tensor, truths: Tensor) -> Tensor:
         return F.cross_entropy(outputs, truths, label_smoothing=self.recipe.label_smoothing)

@@ -1,5 +1,6 @@
 """Numbers for each pixel. The loss and the scores are weighted by area, and leave out missing pixels."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,14 @@ from spherize.training.tasks.regression import InUnits
 
 
 class MapRegressor(InUnits, DenseModel):
+    def baseline(self, truths: Iterable[Any]) -> Tensor:
+        totals, areas = np.zeros((2, len(self.classes))), self.grid.solid_angles().ravel()
+        for batch in truths:
+            values = batch.reshape(*batch.shape[:2], -1)
+            totals += [np.nansum(part * areas, axis=(0, 2)) for part in (values, ~np.isnan(values))]
+        mean = torch.from_numpy(totals[0] / totals[1].clip(1e-9))
+        return mean.view_as(self.target_mean).expand(-1, *self.grid.shape)
+
     def loss(self, outputs: Tensor, truths: Tensor) -> Tensor:
         errors, areas = self._errors(outputs, truths)
         errors = errors / self.target_std.flatten(1).float()

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spherize.console import format_number
 from spherize.data.batches import Batch
 from spherize.grids.grid import Floats
 from spherize.io.maps import Map
@@ -20,6 +21,7 @@ class InUnits(TrainedModel):
     """The network works on standardised targets, and the model gives them in their own units."""
 
     score, output_name = "rmse", "values"
+    baseline_name = "the mean"
     target_mean: Tensor
     target_std: Tensor
 
@@ -54,6 +56,9 @@ class InUnits(TrainedModel):
 
 
 class Regressor(InUnits):
+    def baseline(self, truths: Iterable[Any]) -> Tensor:
+        return moments(truths)[0]
+
     def loss(self, outputs: Tensor, truths: Tensor) -> Tensor:
         return ((outputs - truths) / self.target_std).square().mean()
 
@@ -73,10 +78,14 @@ class Regressor(InUnits):
 
     def galleries(self, records: Floats) -> list[Gallery]:
         truths, outputs = np.hsplit(records, 2)
-        errors = np.abs(outputs - truths) / self.target_std.cpu().numpy()
+        deviations = self.target_std.cpu().numpy()
+        errors = np.abs(outputs - truths) / deviations
         worst = np.argsort(-errors.max(axis=1))[:WORST_SHOWN]
         captions = [
-            f"{self.classes[column]}: {truths[row, column]:.4g} taken for {outputs[row, column]:.4g}"
+            f"{self.classes[column]}: "
+            + " taken for ".join(
+                format_number(side[row, column], deviations[column]) for side in (truths, outputs)
+            )
             for row, column in zip(worst, errors[worst].argmax(axis=1), strict=True)
         ]
         return [Gallery("Worst predictions", "By the error over the target's deviation.", worst, captions)]

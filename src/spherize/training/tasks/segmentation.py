@@ -24,6 +24,7 @@ class Segmenter(DenseModel):
     """It gives logits over `classes` at every pixel."""
 
     score, output_name = "miou", "logits"
+    baseline_name = "each row's commonest label"
     class_weights: Tensor
 
     def __init__(self, recipe: Recipe, classes: Sequence[str], network: nn.Module) -> None:
@@ -35,6 +36,14 @@ class Segmenter(DenseModel):
             counts = np.sum([np.bincount(masks.ravel(), minlength=256) for _, masks in training], axis=0)
             shares = counts[: len(self.classes)] / max(counts[:IGNORED].sum(), 1)
             self.class_weights.copy_(torch.from_numpy(1 / np.log(1.02 + shares)))
+
+    def baseline(self, truths: Iterable[Any]) -> Tensor:
+        """A row that has no label in training gets the commonest of all."""
+        rows, size = self.grid.from_rings(self.grid.ring_places()[0]), 256 * len(self.grid.rings().counts)
+        tallies = (np.bincount((256 * rows + masks).ravel(), minlength=size) for masks in truths)
+        counts = sum(tallies, np.zeros(size)).reshape(-1, 256)[:, : len(self.classes)]
+        labels = np.where(counts.any(axis=1), counts.argmax(axis=1), counts.sum(axis=0).argmax())
+        return F.one_hot(torch.from_numpy(labels[rows]), len(self.classes)).movedim(-1, 0).float()
 
     def loss(self, outputs: Tensor, truths: Tensor) -> Tensor:
         losses, weights = self._losses(outputs, truths)

@@ -1,0 +1,37 @@
+"""What can be scored without looking at the input. A model that does no better has learned nothing."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from spherize.data.samples import Samples
+from spherize.training.model import Summary, TrainedModel
+from spherize.training.scoring import held_out_batches
+
+
+def baseline_of(
+    model: TrainedModel, splits: dict[str, Samples], scores: dict[str, Summary]
+) -> dict[str, Any]:
+    """Fit the baseline on the training split, and score it on each split of the model's `scores`."""
+    output = model.baseline(held_out_batches(model, splits["train"]).truths())
+    results: dict[str, Any] = {"name": model.baseline_name}
+    for split, own in scores.items():
+        records = [
+            model.records(output.expand(len(truths), *output.shape), torch.from_numpy(truths)).numpy()
+            for truths in held_out_batches(model, splits[split]).truths()
+        ]
+        trivial = model.summary(np.concatenate(records))
+        del trivial["loss"]  # it gives no probabilities
+        results[split] = trivial | _verdict(own, trivial, model.score)
+    return results
+
+
+def _verdict(own: Summary, trivial: Summary, score: str) -> Summary:
+    if score != "rmse":
+        return {"beaten": own[score] > trivial[score]}
+    # One at a time, since the target with the largest unit would hide the others.
+    unbeaten = [
+        name for name, errors in trivial["targets"].items() if own["targets"][name][score] >= errors[score]
+    ]
+    return {"beaten": not unbeaten, "unbeaten_targets": unbeaten}
