@@ -4,7 +4,9 @@ A plan is kept once a second call asks for it. Until then it lasts only until a 
 random rotations and sizes leave nothing behind, and a repeated call never plans twice.
 """
 
+import ctypes
 import os
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import wraps
@@ -101,6 +103,8 @@ def clear_plans() -> int:
         size, _cache.size = _cache.size, 0
         for table in (_cache.entries, _cache.on_trial, _cache.past_uses):
             table.clear()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)  # glibc would keep the freed pages that lie between others
     return size
 
 

@@ -208,3 +208,20 @@ def test_bad_arguments(options, message):
         sz.resample(
             **{"maps": torch.ones(8, 16), "source": sz.Equirect(8), "target": sz.Healpix(1)} | options
         )
+
+
+def test_a_sky_keeps_its_mean_over_many_levels():
+    sky = torch.full((12 * 4**10,), 0.1)
+    torch.testing.assert_close(sz.resample(sky, sz.Healpix(10), sz.Healpix(0)), sky[:12], rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("target", [sz.Healpix(1), sz.Equirect(16)], ids=str)
+def test_unseen_is_missing(dtype, target):
+    sky = np.full(192, 2, dtype)
+    sky[::5] = np.float32(healpy.UNSEEN)
+    result = sz.resample(sky, sz.Healpix(2), target)
+    np.testing.assert_array_equal(
+        result, sz.resample(np.where(sky < 0, np.nan, sky), sz.Healpix(2), target)
+    )
+    assert np.nanmean(result) == pytest.approx(2)

@@ -27,6 +27,7 @@ Maps = TypeVar("Maps", "torch.Tensor", NDArray[np.generic])
 
 FACES = 12
 MAX_LEVEL = 13
+UNSEEN = -1.6375e30  # healpy's mark for a pixel without a value
 # Finer maps are reordered in squares of this level, since a table of all their pixels is twice their size.
 TABLE_LEVEL = 10
 # (x, y) steps to the neighbours SW, W, NW, N, NE, E, SE and S.

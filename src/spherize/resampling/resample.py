@@ -12,6 +12,7 @@ from torch import Tensor
 from spherize import memory
 from spherize.errors import InputError
 from spherize.grids import Grid, Healpix, Perspective
+from spherize.grids.healpix import UNSEEN
 from spherize.resampling.plans import KEPT_POINTS, POINT_BYTES, Sampling, blocks
 from spherize.resampling.shrinking import coarser, is_coarser_twin, shrink
 from spherize.stencil import is_eager, one_call
@@ -40,12 +41,15 @@ def resample(
     `rotation`, a 3×3 matrix R, turns the content: out(d) = maps(Rᵀd).
     "linear" interpolates, and averages over a pixel where it shrinks; "bilinear" never averages; "nearest"
     copies values. Without a `mode`, floating-point maps are linear, and integers are labels.
-    NaN is missing. What a view does not cover is `fill`: NaN by default, or 0 for integers.
+    NaN is missing, and so is healpy's UNSEEN. What a view does not cover is `fill`: NaN by default, or 0
+    for integers.
 
     >>> from spherize import Equirect, Healpix
     >>> resample(torch.ones(3, 64, 128), Equirect(64), Healpix(4)).shape
     torch.Size([3, 3072])
     """
+    if torch.compiler.is_dynamo_compiling():  # which would trace the planning, and the cache's locks
+        return torch.compiler.disable(resample)(maps, source, target, rotation, mode, fill)
     if isinstance(maps, np.ndarray):
         return resample(_shared(maps), source, target, rotation, mode, fill).numpy()
     _check(maps, source, target, mode)
@@ -78,11 +82,12 @@ def _without_missing(rows: Tensor, sampling: Sampling, averages: bool, fill: flo
         return _without_missing(rows.float(), sampling, averages, fill).to(rows.dtype)
     blend = _averaged if averages else _sampled
     blended = blend(rows, sampling, fill)
-    if not rows.is_floating_point() or blended.detach().sum().isfinite():
+    if not rows.is_floating_point() or abs(blended.detach().sum().item()) < 1e15:  # so none read a gap
         return blended
     # The test of each value, a copy of the values, and the sums and masks below.
     _require(rows, sampling.source, sampling.target, rows.element_size() + 3, 4 * rows.element_size())
     present = rows.isfinite()
+    present &= (rows < UNSEEN * (1 + 1e-5)) | (rows > UNSEEN * (1 - 1e-5))  # it may have been float32
     if present.all():
         return blended
     del blended

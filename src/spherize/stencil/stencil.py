@@ -19,6 +19,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from spherize.errors import InputError
 from spherize.memory import require
@@ -176,7 +177,17 @@ def needs_plain_operators() -> bool:
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()
         or forward_ad._current_level >= 0
+        or (is_in_torch_dispatch_mode() and _is_in_make_fx())
     )
+
+
+def _is_in_make_fx() -> bool:
+    """Outside `torch.compile`, whose graphs run here and so may hold an operator of our own."""
+    if torch.compiler.is_dynamo_compiling() or torch._guards.CompileContext.try_get() is not None:
+        return False
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None
 
 
 def planned(plan: Callable[Arguments, Stencil], calls: int = 2) -> Callable[Arguments, Stencil]:
