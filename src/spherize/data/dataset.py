@@ -17,9 +17,10 @@ from spherize.data.readers import DIGIT, FIELDS, RGB, RGBD, Item, Reader, Readin
 from spherize.data.samples import Cached, Samples, Source
 from spherize.errors import InputError, all_or_refuse
 from spherize.grids import Equirect, Grid, Healpix
+from spherize.io.fits import is_ring
 from spherize.io.map_file import read_as
-from spherize.io.maps import Options
-from spherize.io.suffixes import IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
+from spherize.io.maps import IGNORED, Map, Options
+from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
 
 Task = Literal["classification", "segmentation", "regression", "map regression"]
 # Maps are trained on their own grid by default, up to these.
@@ -31,6 +32,7 @@ class Prepared(NamedTuple):
     outputs: list[str]  # the names of the classes, or of the targets
     digest: str  # of everything that the files decide
     skipped: tuple[str, ...] = ()
+    has_ring_files: bool = False  # whether a training input is a HEALPix file in RING order
 
 
 class Dataset(ABC):
@@ -88,7 +90,7 @@ class Files(Dataset):
         if self.kind == FIELDS:
             for item in next(iter(self.items.values()))[:20]:
                 with suppress(InputError):  # it is named with the other bad files
-                    map = read_as(item.path, "values", Options(order="nested"))
+                    map = _any_order(item.path)
                     return {"channels": f"{FIELDS}:{len(map.values)}", "grid": str(_default_grid(map.grid))}
             return {"channels": f"{FIELDS}:1"}
         return {}
@@ -148,7 +150,9 @@ class Files(Dataset):
         samples = {
             split: Samples(part, sources[0], targets) for split, part in zip(kept, parts, strict=True)
         }
-        return Prepared(samples, outputs, digest.hexdigest(), tuple(skipped))
+        check_targets(self.folder, samples)
+        skies = (item.path for item in kept.get("train", ()) if suffix_of(item.path) in FITS_SUFFIXES)
+        return Prepared(samples, outputs, digest.hexdigest(), tuple(skipped), any(map(is_ring, skies)))
 
     def _stock(self, shelves: list[Shelf], items: list[Item]) -> list[tuple[str, ...] | InputError]:
         """Fill the cache on all cores. Other processes wait, and then find it full."""
@@ -163,6 +167,35 @@ class Files(Dataset):
         name = hashlib.sha256(bytes(self.folder.resolve())).hexdigest()[:24]
         with FileLock(shelves[0].folder / f".{name}.lock"):
             return list(on_all_cores(stock, items, "Reading"))
+
+
+def check_targets(folder: Path, splits: dict[str, Samples]) -> None:
+    """Refuse a split in which a map of targets is missing throughout, since it would score as flawless."""
+    for split, samples in splits.items():
+        if not isinstance(maps := samples.targets, Cached):
+            continue
+        found = np.zeros(1, bool)
+        for item in samples.items:
+            values = maps.shelf.array(maps.items[item], maps.digests[item])
+            are_masks = values.dtype == np.uint8
+            absent = values == IGNORED if are_masks else np.isnan(values)
+            if (found := found | ~absent.reshape(len(values), -1).all(axis=1)).all():
+                break
+        else:
+            example, kind = maps.items[samples.items[0]].target.name, "labels" if are_masks else "values"
+            fault = f"{IGNORED} or ignored" if are_masks else "missing"
+            which = f"channel {found.argmin() + 1} of " * (len(found) > 1)
+            raise InputError(
+                f"{folder}: its {split} split has nothing to learn or score, since every pixel of {which}"
+                f"its targets is {fault}, as in {example}; put files with {kind} in a `{split}` folder"
+            )
+
+
+def _any_order(path: Path) -> Map:
+    """A field, for its grid and its channels. An order is given last, since it makes an array HEALPix."""
+    with suppress(InputError):
+        return read_as(path, "values", Options())
+    return read_as(path, "values", Options(order="nested"))
 
 
 def _default_grid(grid: Grid) -> Grid:

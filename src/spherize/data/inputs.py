@@ -1,7 +1,7 @@
 """What `predict` and `embed` take: paths, meshes and arrays."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from spherize.data.digits import draw_digits
 from spherize.data.layouts.pairs import depth_beside
 from spherize.data.readers import DIGIT, RGB, RGBD, Item, Maps, Meshes, Reading, channel_count, reads_maps
 from spherize.errors import InputError, naming
+from spherize.grids import Healpix
 from spherize.grids.grid import Singles
 from spherize.io import read_mesh
 from spherize.io.map_file import as_kind
-from spherize.io.maps import Map
+from spherize.io.maps import Map, as_floats
 from spherize.io.npy import array_as_map, read_npy
 from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
 from spherize.meshes import Mesh
@@ -35,6 +36,7 @@ def item_at(path: Path, reading: Reading) -> Item:
 class Inputs:
     reading: Reading
     keeps_source: bool
+    array_order: str | None = "nested"  # of HEALPix arrays in memory; without one, they are refused
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,8 +78,13 @@ class Inputs:
             raise InputError(f"{item.name}: is a mesh, and this model reads maps")
         with naming("an array"):
             if isinstance(item, np.ndarray):
-                options = self.reading.options._replace(order="nested", missing=())
-                item = as_kind(array_as_map(item, options), reader.kind)
+                missing = reader.options.missing if reader.kind == "values" else ()
+                item = array_as_map(item, reader.options._replace(order=self.array_order, missing=missing))
+            elif item.values.dtype.kind == "f":
+                item = replace(item, values=as_floats(item.values))
+            else:
+                item = replace(item, kind="values", dtype=item.values.dtype.name)
+            item = as_kind(item, reader.kind)
             return reader.on_grid(item, self.shape[0]), item
 
     def _projection(self, item: Any) -> Singles:
@@ -86,7 +93,9 @@ class Inputs:
             name = str(item)
             is_map = name.lower().endswith(".npy")
             item = (
-                read_npy(Path(item), self.reading.options) if is_map else read_mesh(item, self.reading.up)
+                read_npy(Path(item), self.reading.options._replace(missing=()))
+                if is_map
+                else read_mesh(item, self.reading.up)
             )
         if isinstance(item, Mesh):
             if channels == DIGIT:
@@ -104,6 +113,8 @@ class Inputs:
             )
         if not np.isfinite(values).all():
             raise InputError(f"{name}: has NaN or infinite values, which no projection gives")
+        if isinstance(grid, Healpix) and isinstance(item, np.ndarray) and self.array_order == "ring":
+            values = grid.to_nested(values)
         return values.astype(np.float32).reshape(self.shape)
 
     def _is_digit(self, values: Any) -> bool:

@@ -15,7 +15,7 @@ from spherize.grids import RingGrid
 from spherize.grids.grid import Floats, Singles
 from spherize.io import MeshFile, read_mesh
 from spherize.io.map_file import read_as
-from spherize.io.maps import IGNORED, Kind, Map, Options, distinct
+from spherize.io.maps import IGNORED, MISSING_DEPTH, Kind, Map, Options, distinct
 from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
 from spherize.meshes import Mesh, Projection
 from spherize.meshes.alignment import ALIGNMENTS
@@ -70,9 +70,15 @@ class Reader(ABC):
     def read(self, item: Item) -> NDArray[Any]:
         """(C, *grid.shape)"""
 
+    @property
+    def options(self) -> Options:
+        """The default `missing` is depth's, so it is left to the file. Any other holds for all values."""
+        options, needed = self.reading.options, self.reading.grid if self.reading.averaging else None
+        missing = None if options.missing == MISSING_DEPTH else options.missing
+        return options._replace(needed=needed, missing=missing)
+
     def _map(self, path: Path, kind: Kind, like: Path | None = None) -> Map:
-        needed = self.reading.grid if self.reading.averaging else None
-        return read_as(path, kind, self.reading.options._replace(needed=needed), like)
+        return read_as(path, kind, self.options, like)
 
     def _resampled(self, map: Map) -> NDArray[Any]:
         return map.on(self.reading.grid, mode=None if self.reading.averaging else "bilinear").values
@@ -107,6 +113,12 @@ class Maps(Reader):
     def kind(self) -> Kind:
         return "values" if self.reading.channels.startswith(FIELDS) else "photo"
 
+    @property
+    def options(self) -> Options:
+        """Fields are no depth, whatever their format."""
+        options = super().options
+        return options._replace(missing=options.missing or (), channels=channel_count(self.reading))
+
     def files(self, item: Item) -> list[Path]:
         if self.reading.channels != RGBD:
             return [item.path]
@@ -128,7 +140,12 @@ class Maps(Reader):
         with naming(path):
             values = self.on_grid(map, channel_count(self.reading) - len(depth))
         for path in depth:
-            distances = self._resampled(self._map(path, "values", item.path))[:1]
+            options = self.options._replace(missing=self.reading.options.missing, channels=1)
+            distances = self._resampled(read_as(path, "values", options, item.path))
+            if len(distances) != 1:
+                raise InputError(
+                    f"{path}: has {len(distances)} channels, and depth is one; save it as grey"
+                )
             values = np.concatenate([values, distances * self.reading.depth_scale], dtype=np.float32)
         return values, map
 
@@ -137,8 +154,26 @@ class Maps(Reader):
             raise InputError(f"has {len(map.values)} channel(s), where {count} are expected")
         if np.isnan(map.values).all():
             raise InputError("has no values, since every pixel is missing")
+        if self.kind == "photo":
+            _check_range(map)
         values = self._resampled(map).astype(np.float32, copy=False)
         return values if len(values) == count else values.repeat(count, axis=0)
+
+
+def _check_range(photo: Map) -> None:
+    """Only floats can be out of range. An image of them may be HDR, whose bright parts pass 1."""
+    if photo.dtype in ("uint8", "uint16") and photo.image_size:
+        return
+    colours = photo.values[:3]
+    low, high = (extreme.reduce(colours, axis=None) for extreme in (np.fmin, np.fmax))
+    if low >= -0.5 and high <= 1.5:  # resizing and noise overshoot a little
+        return
+    if photo.image_size and low >= -0.5:
+        are_bytes = high < 256 and (np.nanmedian(colours) > 16 or not (colours % 1 > 0).any())
+        if not are_bytes:
+            return
+    way_out = "divide it by 255, or give it as uint8" if 0 <= low < high < 256 else "scale it to that range"
+    raise InputError(f"runs from {low:.4g} to {high:.4g}, and a photo runs from 0 to 1; {way_out}")
 
 
 class TargetMaps(Reader):

@@ -12,12 +12,13 @@ import numpy as np
 from spherize.errors import InputError, naming
 from spherize.grids import Grid
 from spherize.io.fits import read_fits, write_fits
-from spherize.io.maps import IGNORED, Kind, Map, Options
+from spherize.io.guess import are_labels
+from spherize.io.maps import MISSING_DEPTH, Kind, Map, Options, as_floats, as_labels, missing_value
 from spherize.io.npy import read_npy, write_npy
 from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, MAP_SUFFIXES, suffix_of
 from spherize.io.whole import writing
 
-MISSING_DEPTH = (0.0, 65535.0)
+__all__ = ["MISSING_DEPTH", "as_kind", "read_as", "read_map", "write_map"]
 
 
 def read_map(
@@ -28,44 +29,58 @@ def read_map(
     source: Grid | None = None,
     order: str | None = None,
     coverage: str | None = None,
-    missing: Sequence[float] = MISSING_DEPTH,
+    missing: Sequence[float] | None = None,
 ) -> Map:
     """Read a panorama, a mask, a depth map, a HEALPix FITS file or a NumPy file, onto `grid` if given.
 
     `kind` is "photo", "labels" or "values"; without it, the file decides. `source` is the file's grid where
-    that is a cube or a view, `order` that of a bare HEALPix array, and `coverage` the degrees of a partial
-    panorama without metadata, as "360x120". `missing` stands for no value in a file of integers.
+    its shape does not tell it, `order` that of a bare HEALPix array, and `coverage` the degrees of a
+    partial panorama without metadata, as "360x120". `missing` has the values that stand for none: by
+    default 0 and 65535 in a depth image, and none in any other file.
     """
-    found = read_as(Path(path), kind, Options(order, coverage, tuple(missing), source, grid))
-    return found.on(grid) if grid else found
+    options = Options(order, coverage, None if missing is None else tuple(missing), source, grid)
+    found = read_as(Path(path), kind, options)
+    with naming(path):
+        return found.on(grid) if grid else found
 
 
 def read_as(path: Path, kind: Kind | None, options: Options, like: Path | None = None) -> Map:
-    """The map on its own grid. A mask or a depth map covers what the photo that it is `like` does."""
-    suffix = suffix_of(path)
+    """The map on its own grid. A mask or a depth map lies and turns as the photo that it is `like` does."""
+    suffix, photo = suffix_of(path), like if like and suffix_of(like) in IMAGE_SUFFIXES else None
+    if suffix not in MAP_SUFFIXES:
+        raise InputError(f"{path}: is not a map file; those end in {', '.join(MAP_SUFFIXES)}")
     if suffix in IMAGE_SUFFIXES:
         from spherize.io.panoramas import read_image
 
-        return read_image(path, kind, options, like if like and suffix_of(like) in IMAGE_SUFFIXES else None)
-    if suffix not in MAP_SUFFIXES:
-        raise InputError(f"{path}: is not a map file; those end in {', '.join(MAP_SUFFIXES)}")
-    options = options if kind == "values" else options._replace(missing=())
-    found = read_npy(path, options) if suffix == ".npy" else read_fits(path)
+        return read_image(path, kind, options, photo)
+    frame = None
+    if photo:
+        from spherize.io.panoramas import frame_of
+
+        frame = frame_of(photo, options)
+    if kind not in (None, "values"):
+        options = options._replace(missing=(), channels=1 if kind == "labels" else options.channels)
+    if suffix == ".npy":
+        found = read_npy(path, options, frame[0] if frame else None)
+    else:
+        found = read_fits(path, options.missing or ())
     with naming(path):
-        return as_kind(found, kind)
+        found = as_kind(found, kind)
+        return found.placed(*frame) if frame else found
 
 
 def as_kind(map: Map, kind: Kind | None) -> Map:
-    """An array of numbers as a photo or as labels. Without a `kind`, one channel of integers is labels."""
-    values, is_whole = map.values, np.dtype(map.dtype).kind != "f"
-    if kind == "photo":
-        return replace(map, values=values / {"uint8": 255, "uint16": 65535}.get(map.dtype, 1), kind=kind)
-    if kind != "labels" and not (kind is None and is_whole and len(values) == 1):
-        return map
-    labels = np.nan_to_num(values, nan=IGNORED)
-    if len(values) != 1 or (labels != labels.round()).any() or np.abs(labels).max() >= 2**31:
-        raise InputError("is no mask: that is one channel of whole numbers")
-    return replace(map, values=labels.astype(np.int32), kind="labels")
+    """A map as a photo, labels or values. Without a `kind`, a few integers in patches are labels."""
+    values = map.values
+    if values.dtype.kind != "f":
+        values = as_floats(values, (missing_value(map.kind),))
+    if kind is None:
+        is_whole = np.dtype(map.dtype).kind != "f" and len(values) == 1
+        is_mask = map.kind == "labels" or (is_whole and (map.dtype == "bool" or are_labels(values)))
+        kind = "labels" if is_mask else "values"
+    if kind == "photo" and map.kind != "photo":
+        values = values / {"uint8": 255, "uint16": 65535}.get(map.dtype, 1)
+    return replace(map, values=as_labels(values) if kind == "labels" else values, kind=kind)
 
 
 def write_map(path: str | PathLike[str], map: Map) -> None:
@@ -82,6 +97,6 @@ def write_map(path: str | PathLike[str], map: Map) -> None:
         elif suffix in FITS_SUFFIXES:
             write_fits(file, map)
         else:
-            from spherize.io.panoramas import write_image
+            from spherize.io.image_writer import write_image
 
             write_image(file, suffix, map)

@@ -37,9 +37,11 @@ def best_and_worst(errors: Floats, captions: list[str]) -> list[Gallery]:
 
 
 def like_source(map: Map, source: Map) -> Map:
-    """`map` with the pixels of the file that `source` came from, which may be a part of the sphere."""
+    """`map` in the pixels of `source`'s file, which may be tilted, or a part of the sphere."""
     if source.image_size is None:
         return replace(map.on(source.grid), cards=source.cards)
-    grid, rows, columns = source.coverage.canvas(*source.image_size)
-    whole = map.on(grid)
-    return replace(whole, values=whole.values[:, rows][:, :, columns], image_size=source.image_size)
+    coverage, levelling = source.coverage, source.coverage.levelling
+    whole = map.on(coverage.canvas(*source.image_size)[0], None if levelling is None else levelling.T)
+    return replace(
+        whole, values=coverage.cut(whole.values, *source.image_size), image_size=source.image_size
+    )
