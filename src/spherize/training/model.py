@@ -42,6 +42,7 @@ class TrainedModel(nn.Module, ABC):
     score: ClassVar[str]  # the one that is shown at each epoch
     output_name: ClassVar[str]
     baseline_name: ClassVar[str]
+    trained_on_ring = False  # whether its training files were HEALPix maps in RING order
     mean: Tensor
     std: Tensor
     heights: Tensor
@@ -158,7 +159,10 @@ class TrainedModel(nn.Module, ABC):
     def _rows(
         self, function: Any, inputs: Input | Iterable[Input], up: str | None, options: dict[str, Any]
     ) -> Iterator[tuple[Input, tuple[Tensor, Map | None] | InputError]]:
-        reader = Inputs(self.recipe.reading(up, **options), keeps_source=self.is_dense)
+        # An array in memory is NESTED, as all of spherize's are, unless the user's own files were RING.
+        is_unclear = self.trained_on_ring or self.recipe.order == "ring"
+        order = options.get("order") or (None if is_unclear else "nested")
+        reader = Inputs(self.recipe.reading(up, **options), self.is_dense, order)
         items, size = reader.listed(inputs), self.recipe.batch_size
         for start in range(0, len(items), size):
             batch = items[start : start + size]

@@ -1,12 +1,9 @@
 """What a run is about to do, in words."""
 
-import os
-
 from spherize.data.readers import Maps
 from spherize.data.samples import Cached, Samples
 from spherize.errors import naming
 from spherize.grids import Grid, Healpix
-from spherize.io.map_file import read_as
 from spherize.training.recipe import Recipe
 
 OUTPUTS_NAMED = 20
@@ -28,14 +25,14 @@ def reduction(samples: Samples) -> str | None:
     if not isinstance(source, Cached) or not isinstance(reader := source.shelf.reader, Maps):
         return None
     with naming(source.folder):
-        largest = max((item.path for item in source.items), key=os.path.getsize)
-    map = read_as(largest, reader.kind, reader.reading.options._replace(needed=source.grid))
+        largest = max(source.items, key=lambda item: item.path.stat().st_size)
+    map = reader.framed(largest)[1]
     own = map.coverage.canvas(*map.image_size)[0] if map.image_size else map.grid
     if own.size <= source.grid.size:
         return None
     return (
-        f"Files are reduced to {_pixels(source.grid)}: the largest, {largest.name}, from {_pixels(own)}. "
-        "A finer --grid keeps more"
+        f"Files are reduced to {_pixels(source.grid)}: the largest, {largest.path.name}, from "
+        f"{_pixels(own)}. A finer --grid keeps more"
     )
 
 

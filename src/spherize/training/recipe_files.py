@@ -71,7 +71,7 @@ def _starting_from(
         if key == "model_options" or key not in options
     ]
     if changes:
-        note(f"{name} brings what its weights need, over the recipe's: {'; '.join(changes)}")
+        note(f"To fit the weights of {name}, the recipe changes: {'; '.join(changes)}")
     if "fold" not in table:  # this data has none
         suggested.pop("fold", None)
     table = table | {key: chosen.get(key, value) for key, value in suggested.items()} | needed

@@ -12,7 +12,7 @@ import numpy as np
 
 from spherize.console import note
 from spherize.data.batches import FixedBatches
-from spherize.data.dataset import Dataset, Prepared
+from spherize.data.dataset import Dataset, Prepared, check_targets
 from spherize.data.samples import Samples
 from spherize.data.split import NO_SIDES, Sides, split_off
 from spherize.errors import InputError, InputWarning, naming
@@ -89,6 +89,7 @@ class Run:
         self.origin |= {"sides": self.sides.text()}
         _teach(self.recipe, data)
         model = build_model(self.recipe, data.outputs, fresh=not goes_on)
+        model.trained_on_ring = data.has_ring_files
         metrics: dict[str, Any] = {"parameters": sum(parameter.numel() for parameter in model.parameters())}
         metrics |= self._flaws(data) | ({"reduction": reduced} if reduced else {})
         self.ranks.start()
@@ -132,7 +133,7 @@ class Run:
             splits = self._split(data._replace(splits=dict(data.splits)), recipe).splits
             return NO_SIDES.including(splits["train"], splits["val"])
         if sides is None:
-            note(f"{name} has no record of its files; any of these that it was trained on score high")
+            note(f"{name} has no record of its files; if it was trained on some here, scores run high")
         return sides or NO_SIDES
 
     def _split(self, data: Prepared, recipe: Recipe, earlier: Sides = NO_SIDES) -> Prepared:
@@ -140,6 +141,7 @@ class Run:
             with naming(self.dataset.folder):
                 parts = split_off(data.splits["train"], recipe.validation_fraction, recipe.seed, earlier)
             data.splits["train"], data.splits["val"] = parts
+            check_targets(self.dataset.folder, dict(zip(("train", "val"), parts, strict=True)))
         return data
 
     def _flaws(self, data: Prepared) -> dict[str, Any]:

@@ -24,7 +24,8 @@ SHIPPED = Path(__file__).parent / "shipped" / f"{SHIPPED_NAME}.safetensors"
 
 
 def save(model: TrainedModel, run: Path, origin: dict[str, str]) -> None:
-    write_tensors(run / FILE_NAME, model.state_dict(), origin | {"classes": json.dumps(model.classes)})
+    facts = {"classes": json.dumps(model.classes)} | ({"order": "ring"} if model.trained_on_ring else {})
+    write_tensors(run / FILE_NAME, model.state_dict(), origin | facts)
 
 
 def origin_of(recipe: Recipe, digest: str) -> dict[str, str]:
@@ -82,4 +83,5 @@ def load(run: str | PathLike[str] | None = None) -> TrainedModel:
             model.load_state_dict(weights)
         except RuntimeError as error:
             raise InputError(f"has weights that do not fit the model {recipe.model}") from error
+    model.trained_on_ring = metadata.get("order") == "ring"
     return model.eval()
