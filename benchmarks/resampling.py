@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from timing import interleaved
 
 import spherize as sz
+from spherize import plan_cache
 
 
 def cube_peers(image, maps, side):
@@ -43,7 +44,7 @@ def rotation_peers(maps):
 
 def afresh(run):
     def forget_then_run():
-        sz.clear_plans()
+        plan_cache._cache.clear()  # `clear_plans` would also make every contender fault its heap in again
         sampler = py360convert.utils.EquirecSampler
         for value in (sampler.from_cubemap, sampler.from_perspective, *vars(py360convert.utils).values()):
             getattr(value, "cache_clear", lambda: None)()

@@ -1,8 +1,10 @@
 """Refusing work that memory cannot hold, and knowing the errors that say it ran out."""
 
+import ctypes
 import errno
 import math
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -62,6 +64,12 @@ def exhausted_memory(error: BaseException | None) -> str | None:
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return "memory"
     return exhausted_memory(error.__cause__)
+
+
+def release_free_pages() -> None:
+    """glibc keeps freed pages that lie between used ones, until it is asked for them."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _free_in_cgroups() -> Iterator[int]:

@@ -4,9 +4,7 @@ A plan is kept once a second call asks for it. Until then it lasts only until a 
 random rotations and sizes leave nothing behind, and a repeated call never plans twice.
 """
 
-import ctypes
 import os
-import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import wraps
@@ -18,10 +16,14 @@ from weakref import ref
 
 import numpy as np
 
+from spherize.memory import release_free_pages
+
 PLAN_BYTES = 2**30
 # What a plan costs besides its arrays, so that tiny ones cannot pile up without limit.
 ENTRY_BYTES = 2**16
 REMEMBERED_PLANS = 2**14
+# Dropped plans leave gaps in the heap, which go back to the system each time this much has been dropped.
+RELEASED_BYTES = 2**28
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 Value = TypeVar("Value")
@@ -99,12 +101,8 @@ def clear_plans() -> int:
     >>> sz.clear_plans() > 0, sz.clear_plans()
     (True, 0)
     """
-    with _cache.lock:
-        size, _cache.size = _cache.size, 0
-        for table in (_cache.entries, _cache.on_trial, _cache.past_uses):
-            table.clear()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)  # glibc would keep the freed pages that lie between others
+    size = _cache.clear()
+    release_free_pages()
     return size
 
 
@@ -120,7 +118,7 @@ class _Entry:
 
 class _Cache:
     def __init__(self) -> None:
-        self.lock, self.clock, self.size = RLock(), count(), 0
+        self.lock, self.clock, self.size, self.dropped = RLock(), count(), 0, 0
         self.entries: dict[Hashable, _Entry] = {}
         self.on_trial: dict[_Entry, Call] = {}  # those not kept yet, with the call that last used each
         self.past_uses: dict[int, int] = {}  # of dropped plans, by their keys' hashes
@@ -131,6 +129,9 @@ class _Cache:
             if (entry := self.entries.get(key)) is not None:
                 return self._counted(entry, calls)
             self._drop([entry for entry, call in self.on_trial.items() if not call.is_running])
+        if self.dropped >= RELEASED_BYTES:
+            self.dropped = 0
+            release_free_pages()
         value = build(*args)  # outside the lock, so that threads plan side by side
         with self.lock:
             if (entry := self.entries.get(key)) is None:
@@ -172,6 +173,13 @@ class _Cache:
                 if entry not in self.on_trial or not self.on_trial[entry].is_running:
                     self._drop([entry])
 
+    def clear(self) -> int:
+        with self.lock:
+            size, self.size = self.size, 0
+            for table in (self.entries, self.on_trial, self.past_uses):
+                table.clear()
+        return size
+
     def resume_in_child(self) -> None:
         """The calls of the parent's other threads never end here."""
         self._drop([entry for entry, call in self.on_trial.items() if call.is_running])
@@ -189,7 +197,7 @@ class _Cache:
         for entry in entries:
             del self.entries[entry.key]
             self.on_trial.pop(entry, None)
-            self.size -= entry.size
+            self.size, self.dropped = self.size - entry.size, self.dropped + entry.size
             self.past_uses[hash(entry.key)] = entry.uses
             if len(self.past_uses) > REMEMBERED_PLANS:
                 del self.past_uses[next(iter(self.past_uses))]

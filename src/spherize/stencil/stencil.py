@@ -93,11 +93,12 @@ class Stencil:
             raise InputError(f"{task} takes more than 2³¹ taps; use a coarser grid")
         require(24 * count + 4 * target.rows, task, "use a coarser grid")
         sides = (np.broadcast_to(x, shape) if np.shape(x) != shape else x for x in (rows, weights))
-        taps = (
-            np.require(x, dtype, ["C", "W"]) for x, dtype in zip(sides, (np.int32, np.float64), strict=True)
+        reads, shares = (
+            np.require(x, dtype, ["C", "W"]).reshape(target.rows, -1)
+            for x, dtype in zip(sides, (np.int32, np.float64), strict=True)
         )
         values, indices = np.empty(count), np.empty(count, np.int32)
-        offsets = kernels.pack_taps(*(x.reshape(target.rows, -1) for x in taps), values, indices)
+        offsets = kernels.pack_taps(reads, shares, values, indices)
         for array in (values, indices):  # in place, where a slice would hold on to the rest
             array.resize(offsets[-1], refcheck=False)
         return cls(csr_array((values, indices, offsets), shape=(target.rows, source.rows)), source, target)
