@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from spherize import InputError
 from spherize.data.layouts import open_dataset
 
 JUNK = [".DS_Store", "README.txt", "labels.csv", "__MACOSX/a/._1.off", ".git/x.off"]
@@ -132,3 +135,28 @@ def test_labels_in_class_folders_get_a_warning(tmp_path, capsys):
 def test_a_refusal_gives_the_true_cause(tmp_path, spherize, names, out, cause):
     data = folder(tmp_path / "data", names)
     assert cause in refusal(spherize, data, data / out)
+
+
+@pytest.mark.parametrize(
+    ("table", "targets"),
+    [
+        (b"file,mass,remarks\na.off,1.5,checked on 3 May\ncaf\xe9.off,2,\n", [(1.5,), (2,)]),
+        (b'file,mass\na.off,"1,700,000.5"\ncaf\xe9.off,2.5\n', [(1700000.5,), (2.5,)]),
+        (b"file;mass\na.off;1.700.000,5\ncaf\xe9.off;12 000,5\n", [(1700000.5,), (12000.5,)]),
+        (b'file,mass\na.off,"1,700"\n', "no plain number"),
+        (b"file,mass,length\na.off,1,3 mm\n", "no plain number"),
+        (b"file,mass,length\na.off,1,NaN\n", "no plain number"),
+        (b"file,mass\nth\xe9.off,1\n", "row 2 is not UTF-8"),
+        (b"file,H\xf6he\na.off,1\n", "is not UTF-8"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, table, targets):
+    try:
+        (folder(tmp_path, ["a.off", os.fsdecode(b"caf\xe9.off")]) / "targets.csv").write_bytes(table)
+    except OSError:
+        pytest.skip("this file system takes UTF-8 alone")
+    if isinstance(targets, list):
+        assert labels_in(tmp_path) == {"train": targets}
+    else:
+        with pytest.raises(InputError, match=targets):
+            labels_in(tmp_path)

@@ -7,11 +7,15 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
+from spherize.console import note
 from spherize.errors import InputError, naming
-from spherize.io.text import read_text
+from spherize.io.text import without_bom
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# Thousands that cannot be taken for decimals, as 1,234 alone can.
+_THOUSANDS = re.compile(r"(?![-+]?\d+,\d+$)[-+]?[1-9]\d{0,2}([,'\s])\d{3}(\1\d{3})*(\.\d+)?")
+_NO_NUMBER = re.compile(r"\W*(n/?a|nan|none|null|inf(inity)?|#.*)?", re.IGNORECASE)
 _MAX_PROBLEMS, _HEADING_WITHIN = 20, 2**16
 
 
@@ -22,10 +26,19 @@ class Row(NamedTuple):
     values: tuple[float, ...]
 
 
+def read_file_list(path: Path) -> str:
+    """Text that names files. Bytes that are not UTF-8 are kept, as Python keeps them in a file's name."""
+    return without_bom(path.read_bytes()).decode(errors="surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    return not re.search("[\udc80-\udcff]", text)
+
+
 def read_targets(path: Path) -> tuple[list[str], list[Row]]:
     """The names of the columns of numbers, and the rows."""
     with naming(path):
-        text = re.sub(r"\Asep=.\r?\n", "", read_text(path))
+        text = re.sub(r"\Asep=.\r?\n", "", read_file_list(path))
         heading = re.search(r"(?im)^(.*[,;\t])?\W?file\W?([,;\t].*)?$", text[:_HEADING_WITHIN])
         delimiter = max(",;\t", key=(heading[0] if heading else "").count)
         try:
@@ -38,6 +51,8 @@ def read_targets(path: Path) -> tuple[list[str], list[Row]]:
         table = [(number, row) for number, row in table if any(row)]
         table = list(dropwhile(lambda row: "file" not in map(str.lower, row[1]), table))  # titles above it
         header = table[0][1] if table else []
+        if not is_utf8("".join(header) or text):
+            raise InputError("is not UTF-8 text; save it in that encoding")
         keys = [name.lower() for name in header]
         # A column without a name is a spreadsheet's spare one, or a data frame's index.
         columns = [place for place, key in enumerate(keys) if key not in ("file", "split", "")]
@@ -49,12 +64,17 @@ def read_targets(path: Path) -> tuple[list[str], list[Row]]:
             raise InputError(f"has two columns named {repeated[0]!r}")
 
     body = [(number, row + [""] * (len(header) - len(row))) for number, row in table[1:]]
+    remarks = [place for place in columns if _are_remarks([row[place] for _, row in body])]
+    if 0 < len(remarks) < len(columns):
+        note(f"{path}: passed over the text under {', '.join(repr(header[place]) for place in remarks)}")
+        columns = [place for place in columns if place not in remarks]
     numbers = [row[place] for _, row in body for place in columns]
     has_commas = _has_decimal_commas(numbers, delimiter)
     rows, problems = [], []
     for number, row in body:
         texts = [row[place].replace("−", "-") for place in columns]
         texts = [text.translate(str.maketrans(",.", ".,")) for text in texts] if has_commas else texts
+        texts = [re.sub(r"[,'\s]", "", text) if _THOUSANDS.fullmatch(text) else text for text in texts]
         if any(row[len(header) :]):
             problems.append(f"row {number} has more cells than the first row has names")
         elif bad := [
@@ -69,6 +89,11 @@ def read_targets(path: Path) -> tuple[list[str], list[Row]]:
     if problems:
         raise InputError("\n".join(f"{path}: {problem}" for problem in problems[:_MAX_PROBLEMS]))
     return [header[place] for place in columns], rows
+
+
+def _are_remarks(cells: list[str]) -> bool:
+    """Words, and nothing that may be a number with a unit, or the mark of a missing one."""
+    return not all(map(_NO_NUMBER.fullmatch, cells)) and not any(re.match(r"\W*\d", cell) for cell in cells)
 
 
 def _has_decimal_commas(numbers: list[str], delimiter: str) -> bool:

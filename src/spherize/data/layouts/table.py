@@ -12,7 +12,7 @@ from spherize.data.readers import FIELDS, Item
 from spherize.data.samples import Cached
 from spherize.errors import InputError
 from spherize.io.suffixes import MESH_SUFFIXES, stem_of, suffix_of
-from spherize.io.targets import Row, read_targets
+from spherize.io.targets import Row, is_utf8, read_targets
 
 TABLE = "targets.csv"
 
@@ -49,6 +49,8 @@ class Table(Files):
         found = self.known.get(name) or [path for path in [folder / row.file] if path.is_file()]
         if exact := [path for path in found if path == folder / name]:
             return exact[0]
+        if not found and not is_utf8(row.file):
+            raise InputError("is not UTF-8 text, and no file has its name; save the table in that encoding")
         if len(found) != 1:
             raise InputError(
                 f"names {row.file!r}, "

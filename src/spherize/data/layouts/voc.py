@@ -13,7 +13,7 @@ from spherize.errors import InputError, naming
 from spherize.io.classes import Classes, read_classes, read_labelmap
 from spherize.io.maps import IGNORED, Kind
 from spherize.io.suffixes import MAP_SUFFIXES
-from spherize.io.text import without_bom
+from spherize.io.targets import read_file_list
 
 _MASK_FOLDERS = ("segmentationclasspng", "segmentationclass", "segmentationclassaug")
 _LABELMAP = "labelmap.txt"
@@ -119,7 +119,7 @@ def _listed(place: Path, images: dict[str, Path], masks: dict[str, Path]) -> dic
 def _names(path: Path, images: dict[str, Path]) -> list[str]:
     """One a line, with its suffix or without."""
     with naming(path):
-        text = without_bom(path.read_bytes()).decode(errors="surrogateescape")  # as file names are
+        text = read_file_list(path)
     names = [spelled(line.strip().replace("\\", "/")) for line in text.splitlines() if line.strip()]
     return [
         name.rpartition(".")[0] if name not in images and name.lower().endswith(MAP_SUFFIXES) else name
