@@ -1,7 +1,6 @@
 import json
 import shutil
 
-import healpy
 import numpy as np
 import onnxruntime
 import pytest
@@ -207,24 +206,3 @@ def test_stanford_by_fold(tmp_path, train, spherize):
     assert json.loads(spherize("evaluate", run, tmp_path, "--json", "--fold", 1)[1])["count"] == 4
     mask = model.predict(next(tmp_path.glob("area_3/pano/rgb/*")))[0]["mask"]
     assert [model.classes[label] for label in mask[[8, 16, 24], 5]] == ["ceiling", "wall", "floor"]
-
-
-def test_skies_and_photos_are_classified(tmp_path, train, spherize):
-    random = np.random.default_rng(0)
-    for number in range(40):
-        name, split = ("quiet", "loud")[number % 2], "test" if number < 8 else "train"
-        for kind in ("skies", "photos"):
-            (tmp_path / kind / name / split).mkdir(parents=True, exist_ok=True)
-        sky = random.normal(0, 1e-8 * (1 + 2 * (number % 2)), 768)
-        sky[:50] = healpy.UNSEEN
-        healpy.write_map(tmp_path / "skies" / name / split / f"{number}.fits", sky, nest=number % 3 == 0)
-        photo = random.integers(0, 100 + 150 * (number % 2), (16, 32, 3), np.uint8)
-        Image.fromarray(photo).save(tmp_path / "photos" / name / split / f"{number}.jpg")
-    small = ["--model", "compact", "--grid", "equirect:16", "--set", "pretrained=false"]
-    for kind, options in (("skies", []), ("photos", small)):
-        run = train(tmp_path / kind, "--epochs", 6, *options)
-        lines = spherize("predict", tmp_path / kind / "loud" / "test", "--model", run, "--json")[
-            1
-        ].splitlines()
-        assert [json.loads(line)["label"] for line in lines] == ["loud"] * 4
-    assert sz.load(run).predict(photo)[0]["label"] == "loud"

@@ -22,7 +22,8 @@ Kind = Annotated[
     Option(help="What the file holds; by default, what it looks like."),
 ]
 Source = Annotated[
-    str | None, Option("--from", metavar="NAME:SIZE", help="The file's grid, if it is a cube or a view.")
+    str | None,
+    Option("--from", metavar="NAME:SIZE", help="The file's grid, where its shape does not tell it."),
 ]
 
 
@@ -90,7 +91,7 @@ def resample(
     kind: Kind = None,
     missing: Annotated[
         list[float] | None,
-        Option(metavar="VALUE", help="What stands for no depth; 0 and 65535 by default."),
+        Option(metavar="VALUE", help="A value that stands for none; 0 and 65535 in a depth image."),
     ] = None,
     source: Source = None,
     order: Order = None,
@@ -100,14 +101,14 @@ def resample(
     """Put a map on another grid."""
     from spherize.data.augmentation import euler
     from spherize.grids import parse_grid
-    from spherize.io.map_file import MISSING_DEPTH, read_as, write_map
+    from spherize.io.map_file import read_as, write_map
     from spherize.io.maps import Options
     from spherize.io.overwrite import OverwriteGuard
 
     guard = OverwriteGuard([file], overwrite)
     guard.check(out)
     target, own = parse_grid(grid), parse_grid(source) if source else None
-    map = read_as(file, kind, Options(order, coverage, tuple(missing or MISSING_DEPTH), own, target))
+    map = read_as(file, kind, Options(order, coverage, tuple(missing) if missing else None, own, target))
     if kind is None and "labels" in map.kind:
         note(f"{file}: taken for labels, which are not blended; --kind says otherwise")
     if not all(math.isfinite(angle) for angle in rotate):
@@ -137,7 +138,7 @@ def show(
     """Draw a map or a mesh's projection."""
     from spherize.grids import Equirect, Perspective, parse_grid
     from spherize.io import read_mesh
-    from spherize.io.map_file import MISSING_DEPTH, read_as
+    from spherize.io.map_file import read_as
     from spherize.io.maps import Map, Options
     from spherize.io.overwrite import OverwriteGuard
     from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
@@ -150,7 +151,7 @@ def show(
         map, names = Map(projection(read_mesh(file, up)), projection.grid), projection.names
     else:
         own = parse_grid(source) if source else None
-        map = read_as(file, kind, Options(order, coverage, MISSING_DEPTH, own, Equirect(384)))
+        map = read_as(file, kind, Options(order, coverage, None, own, Equirect(384)))
         names = [name for name, _ in map.columns] or [
             f"channel {index}" for index in range(len(map.values))
         ]

@@ -29,7 +29,7 @@ def parse_obj(data: bytes) -> tuple[Floats, Integers]:
     corners, sizes = indices(faces.values), faces.lengths
     # A face of one or two corners is a stray point or edge, unless the file breaks off in it.
     if polygons and sizes[-1] < 3 and _FACE.match(text, text.rfind(b"\n")):
-        raise InputError("ends within a face of fewer than 3 vertices; copy it again, or delete that line")
+        raise InputError("ends within a face of fewer than 3 vertices; copy it again, or export it again")
     if (corners < 0).any():  # these count back from the last vertex above the face
         is_vertex = np.array(_STATEMENT.findall(text)) == b"v"
         above = np.repeat(np.cumsum(is_vertex)[~is_vertex], sizes)

@@ -9,9 +9,10 @@ import numpy as np
 
 from spherize.errors import InputError
 from spherize.grids import Equirect
-from spherize.io.map_file import read_as, write_map
-from spherize.io.maps import Map, Options
+from spherize.io.map_file import write_map
+from spherize.io.maps import Map
 from spherize.io.overwrite import OverwriteGuard
+from spherize.io.panoramas import read_pixels
 from spherize.io.picture import label_palette, panels, unrolled
 from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, suffix_of
 from spherize.training.model import TrainedModel
@@ -60,16 +61,14 @@ def _write(file: Path, prediction: dict[str, Any], paths: dict[str, Path]) -> No
 
 
 def _overlay(file: Path, source: Map, mask: Map) -> Map:
-    """The labels' colours over the photo, or over a map's first channel in grey."""
-    grid = Equirect(min(OVERLAY_HEIGHT, mask.grid.shape[0]) if mask.image_size else OVERLAY_HEIGHT // 2)
+    """The labels' colours over the photo's own pixels, or over a map's first channel in grey."""
     if mask.image_size:
-        placed, own = source.coverage.placed(mask.values, 255)
-        degrees = f"{360 * source.coverage.width:f}x{180 * source.coverage.height:f}"
-        mask, under = (
-            replace(mask, values=placed, grid=own),
-            read_as(file, "photo", Options(None, degrees, needed=grid)).on(grid).values,
-        )
+        height, width = mask.image_size
+        scale = min(OVERLAY_HEIGHT / height, 1)
+        grid = Equirect(round(scale * height), max(round(scale * width), 1))
+        mask, under = replace(mask, grid=Equirect(height, width)), read_pixels(file, grid)
     else:
+        grid = Equirect(OVERLAY_HEIGHT // 2)
         first = unrolled(replace(source, values=source.values[:1]), grid.height).on(grid).values
         under = (first - np.nanmin(first)) / ((np.nanmax(first) - np.nanmin(first)) or 1)
     colours = panels(mask.on(grid))[0].transpose(2, 0, 1)[:3]
