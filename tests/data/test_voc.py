@@ -49,6 +49,8 @@ def lists(**texts):
         (PALETTED, {"class_names.txt": "\n".join(NAMES)}, NAMES),
         (Image.fromarray(OWN[LABELS]), {"labelmap.txt": LABELMAP}, NAMES),
         (Image.fromarray(OWN[LABELS]), {"labelmap.txt": LABELMAP + "ignored:224,224,192::"}, NAMES),
+        (Image.fromarray(OWN[LABELS]).quantize(4), {"labelmap.txt": LABELMAP}, NAMES),
+        (PALETTED, {"labelmap.txt": LABELMAP}, NAMES),
         (Image.fromarray(VOC[LABELS]), {"labelmap.txt": ":::\r\n".join(NAMES)}, NAMES),
     ],
 )

@@ -1,9 +1,11 @@
 """Segmentation in Pascal VOC's layout, which CVAT and LabelMe's converter write too."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from spherize.console import note
 from spherize.data.files import child, entries, spelled, split_named
@@ -11,7 +13,7 @@ from spherize.data.layouts.pairs import IMAGE_FOLDERS, MaskFolders, first_child,
 from spherize.data.readers import Item, Masks, Reader, Reading
 from spherize.errors import InputError, naming
 from spherize.io.classes import Classes, read_classes, read_labelmap
-from spherize.io.maps import IGNORED, Kind
+from spherize.io.maps import IGNORED, Kind, Map, distinct
 from spherize.io.suffixes import MAP_SUFFIXES
 from spherize.io.targets import read_file_list
 
@@ -36,6 +38,17 @@ def voc_splits(data: Path) -> dict[str, Path]:
 @dataclass(frozen=True)
 class VocMasks(Masks):
     """Where the classes have no colours of their own, they have VOC's."""
+
+    def _map(self, path: Path, kind: Kind, like: Path | None = None) -> Map:
+        """A palette of the classes' own colours counts by those, since optimisers reorder palettes."""
+        mask = super()._map(path, kind, like)
+        if not (self.colours and mask.palette):
+            return mask
+        table = np.reshape((mask.palette + [0] * 768)[:768], (256, 3)) @ [1 << 16, 1 << 8, 1]
+        table[IGNORED] = -1
+        if set(table[distinct(mask.values)]) <= {*dict(self.colours), _colour(IGNORED), -1}:
+            return replace(mask, values=table.astype(np.int32)[mask.values], kind="colour labels")
+        return mask
 
     def indices(self, stored: list[Any], kind: Kind) -> list[int]:
         if kind != "colour labels":
