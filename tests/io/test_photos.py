@@ -79,9 +79,9 @@ def test_a_tilted_photo_is_levelled_with_its_mask_and_depth(tmp_path, pitch, rol
 
 def test_an_array_of_depth_lies_where_its_partial_photo_does(tmp_path):
     path = save(tmp_path / "a.webp", np.zeros((20, 200), np.uint8), **area(200, 20, 10, 30))
-    np.save(tmp_path / "a.npy", np.ones((20, 200)))
+    np.save(tmp_path / "a.npy", np.pad(np.ones((19, 200), np.uint16), ((0, 1), (0, 0))))
     expected = np.full((180, 360), np.nan)
-    expected[30:50, 10:210] = 1
+    expected[30:49, 10:210] = 1
     np.testing.assert_array_equal(
         read_as(tmp_path / "a.npy", "values", Options(), path).values[0], expected
     )

@@ -67,7 +67,7 @@ def _photo(values: NDArray[Any], map: Map, name: str) -> NDArray[Any]:
     if values.shape[2] not in (1, 3):
         return values
     if map.dtype == "uint8" or name in ("JPEG", "WEBP"):
-        dtype = np.dtype(np.uint8)
+        dtype: np.dtype[Any] = np.dtype(np.uint8)
     elif map.dtype == "uint16" or (name == "PNG" and not (np.abs(values - 0.5) > 0.501).any()):
         dtype = np.dtype(np.uint16)
     else:

@@ -97,7 +97,7 @@ def shrunk(image: Image.Image, width: int) -> NDArray[Any]:
     """(H, W, bands), by a whole factor and to no less than `width`."""
     if (factor := image.width // width) > 1:
         image = image.resize((image.width // factor, max(image.height // factor, 1)), Image.Resampling.BOX)
-    return np.atleast_3d(image)
+    return np.atleast_3d(np.asarray(image))
 
 
 @contextmanager

@@ -18,8 +18,6 @@ from spherize.io.npy import read_npy, write_npy
 from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, MAP_SUFFIXES, suffix_of
 from spherize.io.whole import writing
 
-__all__ = ["MISSING_DEPTH", "as_kind", "read_as", "read_map", "write_map"]
-
 
 def read_map(
     path: str | PathLike[str],
@@ -64,6 +62,9 @@ def read_as(path: Path, kind: Kind | None, options: Options, like: Path | None =
         found = read_npy(path, options, frame[0] if frame else None)
     else:
         found = read_fits(path, options.missing or ())
+    is_depth = photo and (kind, found.dtype, len(found.values)) == ("values", "uint16", 1)
+    if is_depth and options.missing is None:  # as it would be in a PNG
+        found = replace(found, values=as_floats(found.values, MISSING_DEPTH))
     with naming(path):
         found = as_kind(found, kind)
         return found.placed(*frame) if frame else found

@@ -74,7 +74,7 @@ def _of_three(shape: tuple[int, ...], options: Options) -> Layout:
         one, other = _equirect(*first), _equirect(*last)
         raise InputError(
             f"has the shape {shape}, which fits {shape[0]} maps on {one} and {shape[2]} on {other}; give "
-            f"--from {one} or --from {other}"
+            f"--from {one} or --from {other} (to train, --set channels=fields:{shape[0]} or {shape[2]})"
         )
     return Layout(_checked(last if is_last else first, shape), shape[2 if is_last else 0], is_last)
 
@@ -86,7 +86,7 @@ def _spans_sphere(size: tuple[int, ...]) -> bool:
 def _is_usual(size: tuple[int, ...]) -> bool:
     """Whether global data comes in that height and width."""
     height, width = size
-    return height > 1 and (_spans_sphere(size) or 8 <= height <= width <= 4 * height)
+    return height > 1 and (_spans_sphere(size) or 8 <= height <= width <= 2.5 * height)
 
 
 def _checked(size: tuple[int, ...], shape: tuple[int, ...]) -> Equirect:
