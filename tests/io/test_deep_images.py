@@ -134,6 +134,14 @@ def test_a_shallow_mask_has_its_indices(tmp_path, bits, suffix):
     np.testing.assert_allclose(sz.read_map(path, kind="photo").values[0], labels / (2**bits - 1), atol=1e-6)
 
 
+def test_a_tiff_mask_keeps_its_palette(tmp_path):
+    labels, table = RANDOM.integers(0, 9, (16, 32), np.uint8), RANDOM.integers(0, 256, (256, 3), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", labels, colormap=257 * table.T)
+    mask = sz.read_map(tmp_path / "a.tif", kind="labels")
+    np.testing.assert_array_equal(mask.values[0], labels)
+    assert mask.palette == table.ravel().tolist()
+
+
 def test_zeros_that_are_written_are_read_again(tmp_path):
     values = RANDOM.poisson(0.5, (1, 16, 32)).astype(np.uint16)
     np.save(tmp_path / "a.npy", values)

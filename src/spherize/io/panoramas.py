@@ -41,11 +41,12 @@ def read_image(path: Path, kind: Kind | None, options: Options, like: Path | Non
         else:
             stored = image.stored()
             values, kind = _labels(stored, image)
+        palette = image.palette
     with naming(path):
         if options.source:
             values = _on_source(values, options.source)
         grid = options.source or Equirect(*values.shape[1:])
-        return Map(values, grid, kind, stored.dtype.name, image.palette).placed(size, coverage)
+        return Map(values, grid, kind, stored.dtype.name, palette).placed(size, coverage)
 
 
 def frame_of(photo: Path, options: Options) -> tuple[tuple[int, int], Coverage]:

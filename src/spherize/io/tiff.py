@@ -1,6 +1,7 @@
 """TIFF of any layout, type and number of bands. Pages of one size are bands too."""
 
 import logging
+import math
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -61,7 +62,8 @@ class TiffFile(ImageFile):
         return (table >> 8 if table.max() > 255 else table).ravel().tolist()
 
     def stored(self) -> NDArray[Any]:
-        size = self.height * self.width * self.bands * (self.parts[0].dtype.itemsize + 4)
+        samples = self.height * self.width * self.bands + math.prod(self.page.chunks)  # and one tile
+        size = samples * (self.parts[0].dtype.itemsize + 4)
         require(size, f"reading its {self.bands:,} band(s)", "shrink it, or save fewer bands")
         parts = [self._bands(part) for part in self.parts]
         values = np.concatenate(parts, axis=2) if parts[1:] else parts[0]
