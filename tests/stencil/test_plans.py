@@ -64,9 +64,9 @@ def test_random_rotations_leave_only_the_last_plan(made):
 @pytest.mark.parametrize("method", ["swhdc", "wrap", "tangent"])
 def test_input_sizes_leave_only_the_last_calls_plans(method, made):
     net = network(method)
-    step(net, 8)
+    step(net, 16)
     one_size = alive(made)
-    for height in range(10, 30, 2):
+    for height in range(18, 32, 2):  # none is half of another, whose plans it would share
         step(net, height)
     assert 0 < alive(made) == one_size
 
