@@ -66,17 +66,17 @@ def test_numbers_come_in_their_own_units_and_follow_a_meshs_size(tmp_path, train
     sizes, rows = np.random.default_rng(0).uniform(1, 3, (80, 3)), ["file,height,far,split"]
     for number, size in enumerate(sizes):
         (tmp_path / f"{number}.off").write_bytes(format_off(CUBE_VERTICES * size, CUBE_FACES))
-        rows.append(f"{number}.off,{1e-9 * size[2]},{1e9 + size[0]},{'test' * (number < 10)}")
+        rows.append(f"{number}.off,{1e-9 * size[2]},{1e9 + size[:2].mean()},{'test' * (number < 10)}")
     (tmp_path / "targets.csv").write_text("\n".join(rows))
     run = train(tmp_path, "--grid", "equirect:16", "--epochs", 25, "--set", "model_options.stages=1")
     test = json.loads((run / "metrics.json").read_text())["test"]
     assert test["targets"]["height"]["rmse"] < 0.5e-9 * sizes[:, 2].std()
-    assert test["targets"]["far"]["rmse"] < sizes[:, 0].std()
+    assert test["targets"]["far"]["rmse"] < 0.5 * sizes[:, :2].mean(1).std()
     lines = spherize("predict", *(tmp_path / f"{n}.off" for n in range(10)), "--model", run, "--json")[
         1
     ].splitlines()
     errors = np.array([list(json.loads(line)["values"].values()) for line in lines]) - (
-        sizes[:10, [2, 0]] * [1e-9, 1] + [0, 1e9]
+        np.stack([1e-9 * sizes[:10, 2], 1e9 + sizes[:10, :2].mean(1)], axis=1)
     )
     assert (test["rmse"], test["mae"]) == pytest.approx(
         (np.sqrt(np.mean(errors**2)), np.abs(errors).mean()), rel=1e-3

@@ -13,7 +13,7 @@ from spherize.data.readers import Reading
 from spherize.training.recipe import Recipe
 from spherize.training.tasks import build_model
 
-SMALL = ["--recipe", "rooms-demo", "--grid", "equirect:16", "--set", "model_options.width=4"]
+SMALL = ["--recipe", "rooms-demo", "--grid", "equirect:16"]
 GRID = sz.Equirect(8)
 LABELS = np.repeat(np.array([0, 1, 2, 255], np.uint8), 2)[:, None].repeat(16, axis=1)
 COLOURS = np.zeros((256, 3), np.uint8)

@@ -74,13 +74,16 @@ class TrainingBatches:
     @property
     def size(self) -> int:
         """Smaller for a small data set, which would otherwise get too few steps to learn from."""
-        count = len(self.fixed.samples)
-        wanted = min(self.fixed.size, count, max(count // _MIN_BATCHES, _MIN_SIZE))
-        return max(wanted // self.ranks, 2) * self.ranks
+        return self._fitted(max(len(self.fixed.samples) // _MIN_BATCHES, _MIN_SIZE))
 
     def __len__(self) -> int:
-        """An epoch passes over a very small data set more than once."""
-        return max(len(self.fixed.samples) // self.size, _MIN_BATCHES)
+        """`_MIN_SIZE` costs no steps: an epoch passes over a very small data set more than once."""
+        count = len(self.fixed.samples)
+        return max(count // self._fitted(count // _MIN_BATCHES), _MIN_BATCHES)
+
+    def _fitted(self, size: int) -> int:
+        """Within the recipe's size and the data's, and with two or more samples for each process."""
+        return max(min(size, self.fixed.size, len(self.fixed.samples)) // self.ranks, 2) * self.ranks
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         samples, seed = self.fixed.samples, self.fixed.seed

@@ -54,7 +54,8 @@ def create_model(
     if isinstance(method, bool):
         if pretrained not in (None, method):
             raise InputError(f"the second argument says pretrained={method}, and the keyword the opposite")
-        method, pretrained = "auto", method
+        pretrained = method
+        method = "auto"
     pretrained = bool(pretrained)
     grid = network_grid(grid) if isinstance(grid, str) else grid
     if grid is None and method == "auto" and name.startswith("stm_"):

@@ -10,8 +10,7 @@ from spherize.data.readers import DIGIT, RGB, RGBD, Reading, channel_count, read
 from spherize.errors import InputError
 from spherize.grids import Equirect, network_grid
 from spherize.io.coverage import parse_coverage
-from spherize.io.map_file import MISSING_DEPTH
-from spherize.io.maps import IGNORED, Options
+from spherize.io.maps import IGNORED, MISSING_DEPTH, Options
 from spherize.models.registry import OVERALL, method_for
 
 Count = Annotated[int, Meta(ge=1)]

@@ -102,7 +102,7 @@ class Run:
         history = self._fit(model, data.splits, checkpoint.FILE_NAME)
 
         # The test split is first scored here, when nothing is left to choose.
-        held_out = [split for split in ("val", "test") if split in data.splits]
+        held_out: list[str] = [split for split in ("val", "test") if split in data.splits]
         records = {split: records_of(model, data.splits[split], self.ranks) for split in held_out}
         metrics["seconds"] = self.earlier_seconds + time.perf_counter() - start
         metrics["best_epoch"] = best_epoch(history, self.recipe.select_by)
@@ -151,7 +151,7 @@ class Run:
             flaws["validated_on_training_files"] = learned
             note(f"{self.recipe.start_from} was trained on {learned} validation files, which score high")
         if test := data.splits.get("test"):
-            copies = [test.name(i) for i in np.flatnonzero(np.any(self.sides.of(test), axis=0))]
+            copies = [test.name(i) for i in np.flatnonzero(np.any(self.sides.of(test), axis=0)).tolist()]
             flaws |= {"duplicates": len(copies)} | ({"duplicate_files": copies} if copies else {})
             if copies and self.ranks.is_first:
                 message = (
