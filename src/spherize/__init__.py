@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from spherize.meshes import Mesh, project
     from spherize.models import create_model
     from spherize.plan_cache import clear_plans
-    from spherize.resampling import resample
+    from spherize.resampling.resample import resample
     from spherize.training.saved import load
 
 __version__ = "0.1.0"

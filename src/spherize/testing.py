@@ -4,15 +4,14 @@ Each takes a module or a function of maps, and raises an `AssertionError` that s
 is run in evaluation mode and left as it was.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import keystr, tree_flatten_with_path
 
-from spherize.conversion.inspection import trial
+from spherize.conversion.dry_run import dry_run
 from spherize.errors import InputError
 from spherize.nn.face_layout import is_nested
 from spherize.nn.window import shape_of
@@ -67,15 +66,29 @@ def quarter_turn(maps: Tensor, turns: int = 1) -> Tensor:
 def _assert_commutes(
     network: Network, maps: Tensor, move: Callable[[Tensor], Tensor], name: str, tolerance: float
 ) -> None:
-    with trial(network) if isinstance(network, nn.Module) else nullcontext(), torch.no_grad():
-        still, moved = (tree_flatten_with_path(network(x))[0] for x in (maps.clone(), move(maps)))
-    pairs = [(path, y, z) for (path, y), (_, z) in zip(still, moved, strict=True) if isinstance(y, Tensor)]
+    with dry_run(network) if isinstance(network, nn.Module) else nullcontext(), torch.no_grad():
+        still, moved = (list(_tensors(network(x), "output")) for x in (maps.clone(), move(maps)))
+    pairs = [(path, y, z) for (path, y), (_, z) in zip(still, moved, strict=True) if y.numel()]
     if not pairs:
-        raise InputError("the network returned no tensor, list or dict of tensors to compare")
+        raise InputError("the network returned nothing that holds a tensor to compare")
     for path, y, z in pairs:
         error, scale = (z.double() - move(y).double()).abs().max(), y.double().abs().max()
         if not error <= tolerance * scale:
             raise AssertionError(
-                f"output{keystr(path)} {shape_of(y)} does not follow {name}: it differs by "
+                f"{path} {shape_of(y)} does not follow {name}: it differs by "
                 f"{float(error / scale):.2g} of its largest value, and {tolerance:g} is allowed"
             )
+
+
+def _tensors(value: Any, path: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Tensor]]:
+    """Those in any container or result object, such as a distribution, with the way to each."""
+    if isinstance(value, Tensor):
+        yield path, value
+    elif id(value) not in above and not callable(value):
+        if isinstance(value, Mapping | list | tuple):
+            items = value.items() if isinstance(value, Mapping) else enumerate(value)
+            parts = [(f"[{key!r}]", part) for key, part in items]
+        else:
+            parts = [(f".{key}", part) for key, part in getattr(value, "__dict__", {}).items()]
+        for step, part in parts:
+            yield from _tensors(part, path + step, (*above, id(value)))

@@ -83,7 +83,9 @@ def test_rows_are_padded_as_the_planar_layer_pads_them(mode):
     layer = sz.nn.SWHDConv2d(2, 3, 3, padding="same", padding_mode=mode)
     layer.load_state_dict(planar.state_dict())
     x = torch.randn(2, 2, 6, 12)
-    rows = torch.nn.functional.pad(x, (0, 0, 1, 1), mode.replace("zeros", "constant"))
+    rows = torch.nn.functional.pad(
+        x, (0, 0, 1, 1), mode if mode in ("reflect", "replicate") else "constant"
+    )
     expected = references.swhdc(rows, planar.weight, planar.bias, (1, 1), (0, 1), (1, 1), 1, 4)
     for module in (layer, sz.convert(planar), sz.convert(layer)):
         assert_relative(module(x), expected)

@@ -4,15 +4,16 @@ Changing a module's class, and not its `forward` attribute, keeps copying and `D
 """
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from types import MethodType
 from typing import Any, NoReturn
 
-from torch import nn
+from torch import fx, nn
 from torch.nn.utils import parametrize
 
-from spherize.conversion.mode import run_at
+from spherize.conversion.mode import FX_WAY_OUT, MODULES, run_at
 from spherize.conversion.site import SITE, Site, site_of
 from spherize.errors import InputError
 
@@ -21,7 +22,7 @@ _PLANAR = "_spherize_planar_class"
 
 def place(module: nn.Module, site: Site) -> None:
     """Make the methods of `module` run under `site`'s rules."""
-    vars(module)[SITE] = site
+    vars(module)[SITE], MODULES[id(module)] = site, module
     if parametrize.is_parametrized(module):
         # Its class is its own, and removing the last parametrization puts it back in the base class.
         own = type(module)
@@ -60,15 +61,95 @@ def spherical_class(planar: Any) -> type[nn.Module]:
         "__qualname__": planar.__qualname__,
         "__reduce_ex__": _reduce,
         "__prepare_scriptable__": _refuse_script,
+        "__new__": _new,
+        "_get_name": _get_name,
     }
-    return type(planar)(planar.__name__, (planar,), members)
+    if issubclass(planar, nn.Conv2d | nn.ConvTranspose2d):
+        members["qconfig"] = property(_qconfig, _set_qconfig, lambda module: vars(module).pop("qconfig"))
+    if issubclass(planar, fx.GraphModule):
+        members |= _graph_members(planar)
+    is_builtin = type(planar) is type and planar.__module__.startswith("torch.nn.")
+    metaclass: Any = _Equivalent if is_builtin else type(planar)
+    return metaclass(planar.__name__, (planar,), members)
+
+
+class _Equivalent(type):
+    """A class that equals its planar base, since tools such as `fuse_modules` look a layer up by type."""
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is vars(cls).get(_PLANAR, cls)
+
+    def __hash__(cls) -> int:
+        return id(cls) if _PLANAR not in vars(cls) else hash(vars(cls)[_PLANAR])
+
+
+def _graph_members(planar: Any) -> dict[str, Any]:
+    """A traced module keeps its code in its class, and makes a new class whenever it is copied."""
+
+    def as_planar(module: nn.Module, method: str, *args: Any) -> Any:
+        spherical, module.__class__ = type(module), planar
+        try:
+            return getattr(module, method)(*args)
+        finally:
+            module.__class__ = spherical
+
+    def forward(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        return planar.forward(module, *args, **kwargs)
+
+    return {
+        "forward": _on_sphere(wraps(planar.forward)(forward)),
+        "recompile": lambda module: as_planar(module, "recompile"),
+        "__copy__": lambda module: placed(as_planar(module, "__copy__"), site_of(module)),
+        "__deepcopy__": lambda module, memo: placed(
+            as_planar(module, "__deepcopy__", memo), site_of(module)
+        ),
+        "__reduce_ex__": lambda module, protocol: (
+            _unpickled_graph,
+            (*as_planar(module, "__reduce__"), site_of(module)),
+        ),
+    }
+
+
+def _unpickled_graph(make: Callable[..., nn.Module], args: Any, site: Site) -> nn.Module:
+    return placed(make(*args), site)
+
+
+def placed(module: nn.Module, site: Any) -> nn.Module:
+    place(module, site)
+    return module
+
+
+def _new(cls: Any, *args: Any, **kwargs: Any) -> nn.Module:
+    new = getattr(cls, _PLANAR).__new__
+    module = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
+    MODULES[id(module)] = module
+    return module
+
+
+def _qconfig(module: nn.Module) -> Any:
+    if "qconfig" not in vars(module):
+        raise AttributeError("qconfig")
+    return vars(module)["qconfig"]
+
+
+def _set_qconfig(module: nn.Module, qconfig: Any) -> None:
+    """Preparing for quantisation gives one to each layer. A dynamic one leaves convolutions alone."""
+    if qconfig is not None and type(qconfig.activation()).__name__ != "PlaceholderObserver":
+        raise InputError(
+            "static quantisation would put planar convolutions in a converted model; export it with "
+            "torch.onnx.export and quantise that graph, or use quantize_dynamic for its linear layers"
+        )
+    vars(module)["qconfig"] = qconfig
 
 
 def _on_sphere(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         site = site_of(self)
         if site is None:  # made by its class, as a slice of a Sequential is; its layers have their own
-            return method(self, *args, **kwargs)
+            sites = [own for own in map(site_of, self.modules()) if own is not None]
+            if not sites:
+                return method(self, *args, **kwargs)
+            site = Site(sites[0].name.rpartition(".")[0] or "slice", sites[0].surface)
         return run_at(site, method, self, args, kwargs)
 
     # The compiler counts recompilations by code object.
@@ -84,6 +165,13 @@ def empty_module(planar: Any) -> nn.Module:
     """What unpickling fills in. Users' pickles name this, `Site` and the surfaces: none may move."""
     spherical = spherical_class(planar)
     return spherical.__new__(spherical)
+
+
+def _get_name(module: nn.Module) -> str:
+    """It is all that `torch.fx` asks of a model before it rewrites the `forward` that takes `**kwargs`."""
+    if sys._getframe(1).f_code is fx.Tracer.trace.__code__:
+        raise InputError(FX_WAY_OUT)
+    return getattr(module, _PLANAR)._get_name(module)
 
 
 def _refuse_script(module: nn.Module) -> NoReturn:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable
+from inspect import signature
 from operator import attrgetter
 from typing import TypeVar
 
@@ -48,13 +49,19 @@ _SPATIAL_LAYERS = (
 
 
 def convert(
-    model: Model, method: str = "swhdc", *, max_dilation: int = 4, exclude: Iterable[str] = ()
+    model: Model,
+    method: str = "swhdc",
+    *,
+    max_dilation: int = 4,
+    exclude: Iterable[str] = (),
+    maps: Iterable[str] | None = None,
 ) -> Model:
     """A spherical copy of `model`, with the same `state_dict`, attributes and methods.
 
     For equirect maps (B, C, H, W), `method` is "swhdc", with the paper's N as `max_dilation`;
     "tangent", which is SphereNet's sampling; or "wrap", which only closes the seam. For NESTED HEALPix maps
     (B, C, 12·4^level), it is "healpix". The submodules and position tables named in `exclude` stay planar.
+    `maps` names the arguments of `forward` that are HEALPix maps, where the model does not show it.
 
     >>> net = convert(nn.Conv2d(3, 8, 3, padding=1))
     >>> net(torch.ones(1, 3, 16, 32)).shape, list(net.state_dict())
@@ -71,13 +78,23 @@ def convert(
             "convert the model that it was made from"
         )
 
+    if maps is not None:
+        maps = (maps,) if isinstance(maps, str) else tuple(maps)
+        if unknown := set(maps) - set(parameters := signature(model.forward).parameters):
+            raise InputError(
+                f"`forward` has no argument {unknown.pop()!r}; it takes {', '.join(parameters)}"
+            )
+
     converted = _copy(model)
     planar, tables = _excluded(converted, [exclude] if isinstance(exclude, str) else exclude)
     for name, module in converted.named_modules():
         is_custom = not type(module).__module__.startswith("torch.nn.") or "forward" in vars(module)
-        own = tuple(key for owner, key in tables if owner is module)
+        prefix = f"{name}.".lstrip(".")
+        own = tuple(path.removeprefix(prefix) for path in tables if path.startswith(prefix))
         if not name or is_custom or own or isinstance(module, _SPATIAL_LAYERS) or site_of(module):
-            place(module, Site(name, None if id(module) in planar else surface, own))
+            place(
+                module, Site(name, None if id(module) in planar else surface, own, None if name else maps)
+            )
     return converted
 
 
@@ -92,11 +109,14 @@ def _copy(model: Model) -> Model:
     # Hooks such as `weight_norm` and pruning leave a computed weight behind, which `deepcopy` refuses.
     attributes = (x for module in model.modules() for x in vars(module).values())
     computed = [x for x in attributes if isinstance(x, torch.Tensor) and not x.is_leaf]
-    return copy.deepcopy(model, {id(x): x.detach().clone() for x in computed})
+    twin = copy.deepcopy(model, {id(x): x.detach().clone() for x in computed})
+    return (
+        twin if twin.training == model.training else twin.train(model.training)
+    )  # as feature extractors need
 
 
-def _excluded(model: nn.Module, names: Iterable[str]) -> tuple[set[int], list[tuple[nn.Module, str]]]:
-    """The ids of the modules that stay planar, and the owners and names of the tables that do."""
+def _excluded(model: nn.Module, names: Iterable[str]) -> tuple[set[int], list[str]]:
+    """The ids of the modules that stay planar, and the paths of the tables that do."""
     modules: set[int] = set()
     tables = []
     for name in names:
@@ -106,12 +126,27 @@ def _excluded(model: nn.Module, names: Iterable[str]) -> tuple[set[int], list[tu
             member = None
         if isinstance(member, nn.Module):
             modules.update(map(id, member.modules()))
+            tables += _tables_in(member, name) if name else []
         elif isinstance(member, torch.Tensor):
-            owner, _, key = name.rpartition(".")
-            tables.append((model.get_submodule(owner), key))
+            tables.append(name)
         else:
             children = ", ".join(dict(model.named_children())) or "none"
             raise InputError(
                 f"cannot exclude {name!r}: the model has no such submodule or tensor (it has {children})"
             )
     return modules, tables
+
+
+def _tables_in(module: nn.Module, name: str) -> list[str]:
+    """The paths of the tensors that could be position tables, which an excluded layer may hand out."""
+    return [
+        f"{path}.{key}"
+        for path, layer in module.named_modules(prefix=name)
+        if isinstance(layer, nn.Embedding | nn.ParameterList)
+        or not type(layer).__module__.startswith("torch.nn.")
+        for key, x in (layer._parameters | layer._buffers).items()
+        if x is not None
+        and not nn.parameter.is_lazy(x)
+        and x.dim() > 1
+        and not isinstance(layer, _SPATIAL_LAYERS)
+    ]

@@ -4,20 +4,21 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from spherize.conversion.blame import innermost_layer, layer_names
-from spherize.conversion.inspection import trial, watching
-from spherize.conversion.rules import ADAPTIVE_POOLS, WINDOWS
+from spherize.conversion.dry_run import dry_run
+from spherize.conversion.inspection import watching
+from spherize.conversion.rules import ADAPTIVE_POOLS, SHUFFLES
 from spherize.conversion.site import site_of
+from spherize.conversion.windows import WINDOWS
 from spherize.errors import InputError
 from spherize.nn.pads import NO_PADS, Pads
 from spherize.nn.surface import Surface
 from spherize.nn.window import pair, shape_of
 
-_UNCHANGED = (*ADAPTIVE_POOLS, torch.pixel_shuffle, torch.pixel_unshuffle)
+_UNCHANGED = (*ADAPTIVE_POOLS, *SHUFFLES)
 
 
 class Operation(NamedTuple):
@@ -40,6 +41,7 @@ class Description(str):
 def describe(model: nn.Module, *example: Any, **keywords: Any) -> Description:
     """Run a converted model on an example, changing nothing in it, and list its spatial operations.
 
+    >>> import torch
     >>> from spherize import convert
     >>> net = convert(nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.MaxPool2d(3, 2, 1)))
     >>> describe(net, torch.ones(1, 3, 16, 32))
@@ -57,7 +59,7 @@ def describe(model: nn.Module, *example: Any, **keywords: Any) -> Description:
             x, y = args[0] if args else kwargs["input"], y if isinstance(y, Tensor) else y[0]
             operations.append(Operation(layer, *outcome, shape_of(x), shape_of(y)))
 
-    with trial(model), watching(note):
+    with dry_run(model), watching(note):
         model(*example, **keywords)
     cells = [Operation._fields, *([row.layer or "(model)", *map(str, row[1:])] for row in operations)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -1,11 +1,13 @@
 """Replacing spatial functions while a converted module runs, however it calls them.
 
-`torch.compile` traces all of this, so it keeps no state but PyTorch's own stack of modes.
+`torch.compile` traces all of this, so it keeps no state but that of the modes on PyTorch's own stack.
 """
 
+import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
@@ -14,30 +16,60 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
-from spherize.conversion.blame import blamed
-from spherize.conversion.inspection import inspect_untraced, inspected
-from spherize.conversion.rules import WINDOWS, run_on
+from spherize.conversion import rules
+from spherize.conversion.arguments import Places, known_others, run_with_maps, stated_others
+from spherize.conversion.blame import blame
+from spherize.conversion.call import Call
+from spherize.conversion.dry_run import dry_run
+from spherize.conversion.inspection import Inspector
+from spherize.conversion.positions import excluded_tables
 from spherize.conversion.site import Site
+from spherize.conversion.windows import WINDOWS
 from spherize.errors import InputError
-from spherize.nn.surface import Surface
+from spherize.nn.calls import is_recomputing, map_tensors, tensors_in
+from spherize.nn.faces import Faces
+from spherize.stencil import is_eager, needs_plain_operators, one_call
+
+FX_WAY_OUT = (
+    "torch.fx would trace the planar layers of a converted model; trace the planar model and convert the "
+    "result, as in sz.convert(create_feature_extractor(model, nodes)), or use torch.export"
+)
+# By id, since torch 2.11's compiler can hand over only constants.
+MODULES: WeakValueDictionary[int, nn.Module] = WeakValueDictionary()
+_wrote_through_copy: WeakValueDictionary[int, nn.Module] = WeakValueDictionary()
 
 
 class _Spherical(TorchFunctionMode):
-    def __init__(self, surface: Surface | None) -> None:
-        self.surface, self.began_recording = surface, _recording()
+    def __init__(self, call: Call, inspector: Inspector | None) -> None:
+        self.call, self.inspector, self.began_recording = call, inspector, _recording()
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if func in WINDOWS and self.surface is not None and _recording() != self.began_recording:
+        call, kwargs = self.call, kwargs or {}
+        if is_dynamo_compiling():
+            if isinstance(func, HigherOrderOperator):  # a checkpoint, whose body would miss the mode
+                args = [self._around(body) if callable(body) else body for body in args]
+                result = func(*args, **kwargs)
+                call.tracker.carry_past([x for x in args if isinstance(x, Tensor)], result)
+                return result
+            return rules.run(call, func, args, kwargs)
+        if func in WINDOWS and call.surface is not None and _recording() != self.began_recording:
             _refuse_bare_checkpoint()
-        if isinstance(func, HigherOrderOperator):  # a compiled checkpoint, whose body would miss the mode
-            args = [self._around(body) if callable(body) else body for body in args]
-        return run_on(self.surface, func, args, kwargs or {})
+        if self.inspector is not None and self.inspector.is_watching(func, args, sys._getframe(1)):
+            result = self.inspector.watch(rules.run, func, args, kwargs)
+        else:
+            result = rules.run(call, func, args, kwargs)
+        if (aliases := call.aliases) is not None:
+            if aliases.mark:
+                aliases.pass_on_layout(args, result)
+            if aliases.links:
+                aliases.repeat_writes(func, args, kwargs)
+        return result
 
     def _around(self, body: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
-            with self:
+            with _Spherical(self.call.fork(), None):
                 return body(*args, **kwargs)
 
         return call
@@ -67,40 +99,85 @@ def run_at(site: Site, method: Callable[..., Any], module: nn.Module, args: Any,
         if isinstance(mode := torch._C._get_function_stack_at(place), _Spherical):
             break
     else:
-        return _run_outermost(site, method, module, args, kwargs)
-    outer = mode.surface
+        with one_call():
+            return _run_outermost(site, method, module, args, kwargs)
+    call = mode.call
+    if site.planar_tables:
+        call.tables += [x for x in excluded_tables(module) if not any(x is y for y in call.tables)]
+    outer = call.surface
     if outer is site.surface or outer == site.surface:
         return method(module, *args, **kwargs)
-    mode.surface = site.surface
+    call.surface = site.surface
     try:
-        return _with_users_maps(site, lambda *a, **k: method(module, *a, **k), args, kwargs)
+        if site.surface is None or site.name:
+            return method(module, *args, **kwargs)
+        return site.surface.call(lambda *a, **k: method(module, *a, **k), args, kwargs)
     finally:
-        mode.surface = outer
+        call.surface = outer
 
 
 def _run_outermost(
     site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any
 ) -> Any:
+    surface, name, others = site.surface, method.__name__, None
     if is_dynamo_compiling():
-        from spherize.nn.compiling import example_shape
+        from spherize.nn.compiling import example_of
 
-        if not kwargs and all(isinstance(x, Tensor) for x in args):
-            inspect_untraced(
-                id(module), method.__name__, [(*example_shape(x), x.dtype, x.device) for x in args]
-            )
+        keeps_layout, others = inspect_untraced(id(module), name, example_of(args), example_of(kwargs))
+    elif any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values())):
+        raise InputError(FX_WAY_OUT)
+    else:
+        keeps_layout = needs_plain_operators() or not all(
+            is_eager(x) for x in args if isinstance(x, Tensor)
+        )
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        mode = _Spherical(site.surface)
-        with mode:
-            if is_dynamo_compiling():
-                return method(module, *args, **kwargs)
-            with blamed(module, site.name), inspected(module, method.__name__, lambda: mode.surface):
-                return method(module, *args, **kwargs)
+        if keeps_layout and isinstance(surface, Faces) and not site.name:
+            args, kwargs = map_tensors(lambda x: x.contiguous(), (args, kwargs))
+        call = Call(surface, tensors_in(args, kwargs), keeps_layout)
+        if site.planar_tables:
+            call.tables += excluded_tables(module)
+        if is_dynamo_compiling():
+            with _Spherical(call, None):
+                result = method(module, *args, **kwargs)
+            call.tracker.release(result)
+            return result
+        inspector, result = None if is_recomputing() else Inspector(module, name, call), None
+        try:
+            with _Spherical(call, inspector):
+                result = method(module, *args, **kwargs)
+        except Exception as error:
+            blame(error, module, site.name)
+            raise
+        finally:
+            call.tracker.release(result)
+        if inspector is not None:
+            inspector.finish()
+        if call.aliases is not None and call.aliases.had_write:
+            _wrote_through_copy[id(module)] = module
+        return result
 
-    is_whole_model = not site.name and method.__name__ == "forward" and len(args) > 0
-    if site.surface and is_whole_model and site.surface.needs_batch(args[0]) and _begins_with_maps(module):
-        return site.surface.call_on_one(run, args, kwargs)
-    return _with_users_maps(site, run, args, kwargs)
+    # Only the root of a converted model meets maps as users hold them.
+    if surface is None or site.name:
+        return run(*args, **kwargs)
+    if not isinstance(surface, Faces):
+        return surface.call(run, args, kwargs)
+
+    def run_on_faces(args: Any, kwargs: Any, others: Places) -> Any:
+        return surface.call_with(run, args, kwargs, others)
+
+    is_one = (
+        name == "forward" and len(args) > 0 and surface.needs_batch(args[0]) and _begins_with_maps(module)
+    )
+    if is_one:
+        args = (args[0][None], *args[1:])
+    if site.maps is not None and name == "forward":
+        result = run_on_faces(args, kwargs, stated_others(method, site.maps, args, kwargs))
+    elif others is not None:
+        result = run_on_faces(args, kwargs, others)
+    else:
+        result = run_with_maps(module, name, run_on_faces, args, kwargs)
+    return map_tensors(lambda y: y.squeeze(0), result) if is_one else result
 
 
 def _begins_with_maps(model: nn.Module) -> bool:
@@ -108,8 +185,22 @@ def _begins_with_maps(model: nn.Module) -> bool:
     return next((weight.dim() for weight in model.parameters() if weight.dim() > 1), 4) == 4
 
 
-def _with_users_maps(site: Site, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Only the root of a converted model meets maps as users hold them."""
-    if site.surface is None or site.name:
-        return function(*args, **kwargs)
-    return site.surface.call(function, args, kwargs)
+def inspect_untraced(number: int, method: str, args: Any, kwargs: Any) -> tuple[bool, Places]:
+    """The compiler runs this for real, on made-up inputs, whenever it traces a method.
+
+    Returns whether the graph must keep the planar layout, and the places of the tensors that are no maps.
+    """
+    from spherize.nn.compiling import from_example
+
+    module = MODULES[number]
+    try:
+        inputs = from_example(args), from_example(kwargs)
+    except LookupError:
+        return True, ()
+    with dry_run(module, evaluating=False):
+        getattr(module, method)(*inputs[0], **inputs[1])
+    return number in _wrote_through_copy, known_others(module, method, tensors_in(*inputs))
+
+
+# What `torch.compiler.assume_constant_result` does, without importing Dynamo.
+vars(inspect_untraced)["_dynamo_marked_constant"] = True

@@ -1,126 +1,132 @@
 """What each of PyTorch's spatial functions becomes on a surface."""
 
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from spherize.conversion import extents
+from spherize.conversion.aliases import FOLLOWED, Function
+from spherize.conversion.blame import is_in_compiled_graph
+from spherize.conversion.call import Call
+from spherize.conversion.cropping import as_part
+from spherize.conversion.tracker import size_at
+from spherize.conversion.windows import LAYERS, WINDOWS, window
 from spherize.errors import NoSphericalForm
 from spherize.nn import dense
-from spherize.nn.pads import NO_PADS, Pads, carry_pads, record_pads, recorded_pads
-from spherize.nn.surface import Surface
+from spherize.nn.calls import is_channels_last, tensors_in
+from spherize.nn.pads import NO_PADS, Pads
 from spherize.nn.window import Size
 
-Function = Callable[..., Any]
-
-# Each becomes the surface's method of this name.
-WINDOWS: dict[Function, str] = {
-    F.conv2d: "conv2d",
-    F.conv_transpose2d: "conv_transpose2d",
-    F.max_pool2d: "max_pool2d",
-    torch.max_pool2d: "max_pool2d",
-    F.max_pool2d_with_indices: "max_pool2d_with_indices",
-    F.avg_pool2d: "avg_pool2d",
-    F.lp_pool2d: "lp_pool2d",
-    F.interpolate: "interpolate",
-    F.upsample: "interpolate",
-    F.upsample_nearest: "interpolate",
-}
 ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
+SHUFFLES = (torch.pixel_shuffle, torch.pixel_unshuffle)
+_DENSE: dict[Function, Function] = {F.conv2d: dense.conv2d, F.conv_transpose2d: dense.conv_transpose2d}
 
 
-def run_on(surface: Surface | None, function: Function, args: Any, kwargs: Any) -> Any:
-    """Call `function` as it acts on `surface`, or on the plane if there is none."""
-    if function is Tensor.view:
-        return _view(*args, **kwargs)
-    if surface is None:
-        if function is F.conv2d:
-            return dense.conv2d(*args, **kwargs)
-    elif function is F.conv2d and not kwargs and _is_pointwise(*args):
-        return function(*args)
-    elif function in WINDOWS:
-        return getattr(surface, WINDOWS[function])(*args, **kwargs)
-    elif function in _RULES:
-        return _RULES[function](surface, function, *args, **kwargs)
-    return carry_pads(args, function(*args, **kwargs))
+def run(call: Call, function: Function, args: Any, kwargs: Any) -> Any:
+    """Call `function` as it acts on the running layer's surface, or on the plane if there is none."""
+    if call.tables and _is_of_tables(call, args, kwargs):
+        result = call.planar(function, args, kwargs)
+        call.tables += tensors_in([result])
+        return result
+    if function in _RULES:
+        if call.tracker.lost and args and function in _MOVES and call.tracker.is_lost(args[0]):
+            result = call.planar(function, args, kwargs)
+            call.tracker.lost += [size_at(y) for y in tensors_in([result]) if y.dim() > 2]
+            return result
+        if call.tracker.grown and args and function in _MOVES and call.surface is not None:
+            return _keep_grown(call, function, args, kwargs)
+        if call.surface is not None:
+            return _RULES[function](call, function, *args, **kwargs)
+        if function in WINDOWS:
+            return _excluded_window(call, function, *args, **kwargs)
+    result = call.planar(function, args, kwargs) if function in _FOLLOWED else function(*args, **kwargs)
+    if call.tracker.is_active:
+        call.tracker.carry(function, args, kwargs, result)
+    return result
 
 
-def _is_pointwise(x: Any = None, weight: Any = None, bias: Any = None, *options: Any) -> bool:
-    """Half of a network's convolutions are these, and each surface leaves them as they are."""
-    is_plain = options[:2] == ((1, 1), (0, 0)) and weight.shape[2:] == (1, 1)
-    return is_plain and x.dim() == 4 and recorded_pads(x) == NO_PADS
+def _keep_grown(call: Call, function: Function, args: Any, kwargs: Any) -> Any:
+    """What is cut from a map that is wider than on the plane is wider too."""
+    tracker, known = call.tracker, len(call.tracker.sizes)
+    result = _RULES[function](call, function, *args, **kwargs)
+    if any(x.dim() > 2 and size_at(x) in tracker.grown for x in tensors_in(args[:1])):
+        sizes = [size_at(y) for y in tensors_in([result]) if y.dim() > 2]
+        tracker.grown += [size for size in sizes if size not in tracker.grown + tracker.sizes[:known]]
+    return result
 
 
-def _view(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """Maps are channels-last inside a converted model, where the model's author could count on `view`."""
-    if "dtype" in kwargs or (args and isinstance(args[0], torch.dtype)):
-        return x.view(*args, **kwargs)
-    return x.reshape(*args, *kwargs.values())
+def _is_of_tables(call: Call, args: Any, kwargs: Any) -> bool:
+    """Whether the arguments are excluded tables, with nothing else but weights and indices."""
+    tensors = tensors_in(args, kwargs)
+    rest = [x for x in tensors if not any(x is table for table in call.tables)]
+    if len(rest) == len(tensors):
+        return False
+    return all(isinstance(x, torch.nn.Parameter) or not x.is_floating_point() for x in rest)
 
 
-def _pad(
-    surface: Surface,
-    function: Function,
-    input: Tensor,
-    pad: list[int],
-    mode: str = "constant",
-    value: float | None = None,
-) -> Tensor:
-    pads = Pads(*pad[:4])
-    if input.dim() == 4 and mode in ("circular", "reflect") and max(pads[:2]) >= input.shape[3]:
-        # PyTorch refuses to go around more than once. The window replaces these columns anyway.
-        planar = F.pad(F.pad(input, [0, 0, *pad[2:]], mode), pad[:2])
-    else:
-        planar = F.pad(input, pad, mode, value)
-    return _repadded(surface, input, pads, planar) if not any(pad[4:]) or min(pads) >= 0 else planar
+def _conv2d(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor:
+    """Half of a network's convolutions are pointwise, and each surface leaves those as they are."""
+    if len(args) < 5 or args[3:5] != ((1, 1), (0, 0)) or args[1].shape[2:] != (1, 1) or args[0].dim() != 4:
+        y = window(call, function, *args, **kwargs)
+        if (
+            call.aliases is not None
+            and not is_dynamo_compiling()
+            and args[1:]
+            and is_channels_last(args[1])
+        ):
+            call.aliases.note_own_layout(y)  # a planar convolution follows the layout of its weight
+        return y
+    y = function(*args, **kwargs)
+    return call.tracker.tag(y, call.tracker.extent(args[0])) if call.tracker.is_active else y
 
 
-def _slice(surface: Surface, function: Function, x: Tensor, index: Any) -> Tensor:
-    """A slice of a padded map crops its padding."""
-    cuts = index if isinstance(index, tuple) else (index,)
-    if recorded_pads(x) == NO_PADS or not all(isinstance(cut, slice) or cut is ... for cut in cuts):
-        return x[index]
-    gap = cuts.index(...) if ... in cuts else len(cuts)
-    first, last = cuts[:gap], cuts[gap + 1 :]
-    *leading, rows, columns = first + (slice(None),) * (x.dim() - len(first) - len(last)) + last
-    height, width = x.shape[-2:]
-    (top, bottom, down), (left, right, across) = _bounds(rows, height), _bounds(columns, width)
-    whole = carry_pads((x,), x[tuple(leading)])
-    crop = Pads(-left, right - width, -top, bottom - height)
-    result = _repadded(surface, whole, crop, whole[..., top:bottom, left:right])
-    return result if down == across == 1 else result[..., ::down, ::across]
-
-
-def _bounds(cut: slice, size: int) -> tuple[int, int, int]:
-    """`cut.indices(size)`, which torch 2.11 cannot compile."""
-    kept = range(size)[cut]
-    return kept.start, kept.stop, kept.step
-
-
-def _repadded(surface: Surface, x: Tensor, pads: Pads, planar: Tensor) -> Tensor:
-    """What padding or cropping `x` gives, which on the plane is `planar`."""
-    total = pads.plus(recorded_pads(x))
-    if min(total) >= 0:
-        return record_pads(planar, total)
-    return surface.shift(x, tuple(pads)) if total.is_shift and x.dim() == 4 else planar
+def _excluded_window(call: Call, function: Function, input: Tensor, *args: Any, **kwargs: Any) -> Any:
+    y, extent = _DENSE.get(function, function)(input, *args, **kwargs), call.tracker.extent(input)
+    if extent is not None and isinstance(y, Tensor) and size_at(y) == size_at(input):
+        call.tracker.tag(y, extent._replace(is_filled=False))
+    return y
 
 
 def _adaptive_pool(
-    surface: Surface, function: Function, input: Tensor, output_size: Size, *args: Any, **kwargs: Any
+    call: Call, function: Function, input: Tensor, output_size: Size, *args: Any, **kwargs: Any
 ) -> Any:
     pooled = function(input, output_size, *args, **kwargs)
-    surface.check_bins(pooled[0] if isinstance(pooled, tuple) else pooled)
+    bins, extent = pooled[0] if isinstance(pooled, tuple) else pooled, call.tracker.extent(input)
+    assert call.surface is not None
+    call.surface.check_bins(bins)
+    if extent is not None and bins.shape[-1] == input.shape[-1]:
+        call.tracker.tag(bins, extent._replace(pads=Pads(*extent.pads[:2])))
     return pooled
 
 
-def _upsample_bilinear(surface: Surface, function: Function, *args: Any, **kwargs: Any) -> Tensor:
+def _shuffle(call: Call, function: Function, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    y, tracker = function(input, *args, **kwargs), call.tracker
+    extent, before, after = tracker.extent(input), size_at(input)[1], size_at(y)[1]
+    if extent is None or extent.pads == NO_PADS:
+        if extent is None and tracker.is_whole(input):
+            tracker.note_whole(y)
+        return tracker.tag(y, extent)
+    circle, left = before - extent.spare_columns, extent.pads.left
+    if extent.spare_columns < 0:
+        return as_part(call, y, extent)
+    if circle * after % before or (left * after % before and not extent.is_filled):
+        tracker.lose(y, extent)
+        return y
+    left, spare = left * after // before, after - circle * after // before
+    return tracker.tag(y, extent._replace(pads=Pads(left, spare - left, 0, min(extent.pads.bottom, 0))))
+
+
+def _upsample_bilinear(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor:
     kwargs.update(mode="bilinear", align_corners=True)
-    return surface.interpolate(*args, **kwargs)
+    return window(call, F.interpolate, *args, **kwargs)
 
 
-def _refuse(surface: Surface, function: Function, *args: Any, **kwargs: Any) -> NoReturn:
+def _refuse(call: Call, function: Function, *args: Any, **kwargs: Any) -> Any:
+    if is_in_compiled_graph():
+        return function(*args, **kwargs)
     raise NoSphericalForm(f"`{function.__name__}` has no spherical form")
 
 
@@ -134,10 +140,14 @@ _PLANAR_ONLY = (
     F.fractional_max_pool2d_with_indices,
     torch.convolution,
 )
+_FOLLOWED = dict.fromkeys(FOLLOWED)
+_MOVES = dict.fromkeys([*(extents.RULES.keys() - {Tensor.__setitem__}), *SHUFFLES])
 _RULES: dict[Function, Function] = {
-    F.pad: _pad,
+    **extents.RULES,
+    **dict.fromkeys([*WINDOWS, *LAYERS], window),
+    F.conv2d: _conv2d,
     F.upsample_bilinear: _upsample_bilinear,
-    Tensor.__getitem__: _slice,
+    **dict.fromkeys(SHUFFLES, _shuffle),
     **dict.fromkeys(ADAPTIVE_POOLS, _adaptive_pool),
     **dict.fromkeys(_PLANAR_ONLY, _refuse),
 }

@@ -14,7 +14,8 @@ class Site(NamedTuple):
 
     name: str
     surface: Surface | None
-    planar_tables: tuple[str, ...] = ()  # the names of its excluded tensors
+    planar_tables: tuple[str, ...] = ()  # the paths from it to the excluded tensors
+    maps: tuple[str, ...] | None = None  # the names of the arguments that are HEALPix maps, if stated
 
 
 def site_of(module: nn.Module) -> Site | None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch._dynamo.variables.torch import get_overridable_functions
 from torch.fx.experimental.symbolic_shapes import guard_scalar, has_static_value
 
-from spherize.nn.pads import Pads, record_pads, recorded_pads
+from spherize.nn.pads import Pads, recorded_pads, with_pads
 
 
 def in_graph(surface: Any, operation: str, x: Tensor, args: Any, kwargs: Any) -> Any:
@@ -24,10 +24,36 @@ def in_graph(surface: Any, operation: str, x: Tensor, args: Any, kwargs: Any) ->
     return _operate(kind, fields, operation, tuple(recorded_pads(x)), x, args, kwargs)
 
 
-def example_shape(x: Tensor) -> list[Any]:
-    """A shape of plain numbers, found without fixing the batch size of the graph."""
-    batch = [size if has_static_value(size) else 2 for size in x.shape[:1]]
-    return [guard_scalar(size) for size in (*batch, *x.shape[1:])]
+def example_of(value: Any) -> Any:
+    """A call's arguments as constants, found without fixing the batch size of the graph."""
+    if isinstance(value, Tensor):
+        batch = [size if has_static_value(size) else 2 for size in value.shape[:1]]
+        return (
+            "tensor",
+            [guard_scalar(size) for size in (*batch, *value.shape[1:])],
+            value.dtype,
+            value.device,
+        )
+    if type(value) in (tuple, list):
+        return type(value).__name__, [example_of(part) for part in value]
+    if type(value) is dict:
+        return "dict", [(key, example_of(part)) for key, part in value.items()]
+    if isinstance(value, (bool, int, float)):
+        return "constant", guard_scalar(value)
+    return ("constant", value) if value is None or isinstance(value, str) else ("unknown",)
+
+
+def from_example(example: Any) -> Any:
+    """Arguments like those described, with random values. A `LookupError` says that some were unknown."""
+    kind, *parts = example
+    if kind == "tensor":
+        shape, dtype, device = parts
+        return torch.rand(shape, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    if kind == "dict":
+        return {key: from_example(part) for key, part in parts[0]}
+    if kind in ("tuple", "list"):
+        return (tuple if kind == "tuple" else list)(map(from_example, parts[0]))
+    return parts[0]
 
 
 @torch.compiler.allow_in_graph
@@ -37,8 +63,7 @@ def _operate(kind: str, fields: Any, operation: str, pads: Any, x: Tensor, args:
     with torch._C.DisableTorchFunction():
         for size in x.shape[1:]:
             int(size)  # a plan holds for one size, and this tells the compiler so
-        if any(pads):
-            record_pads(x, Pads(*map(int, pads)))
+        x = with_pads(x, Pads(*map(int, pads)))
         return getattr(Surface.kinds[kind](*fields), operation)(x, *args, **kwargs)
 
 

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from spherize.errors import InputError
-from spherize.nn.calls import is_channels_last, map_tensors
-from spherize.nn.pads import recorded_pads
+from spherize.nn.calls import is_channels_last, map_tensors, tensors_in
+from spherize.nn.pads import recorded_pads, with_pads
 from spherize.nn.surface import Resize, Surface
 from spherize.nn.swhdc import swhdc
 from spherize.nn.swhdc_taps import Taps
@@ -35,7 +34,7 @@ class Cylinder(Surface):
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         # Layers work in channels-last memory, but a caller who never asked for it may `view` the result.
         result = function(*args, **kwargs)
-        if any(is_channels_last(x) for x in tree_leaves((args, kwargs))):
+        if any(is_channels_last(x) for x in tensors_in(args, kwargs)):
             return result
         return map_tensors(lambda y: y.contiguous() if y.dim() in (3, 4) else y, result)
 
@@ -88,7 +87,7 @@ class Cylinder(Surface):
         if resize.align_corners or (scale is not None and scale * x.shape[2] != height):
             # The rows keep the planar rule, which then differs from the columns'.
             rows = {"size": (height, x.shape[3])} if scale is None else {"scale_factor": (scale, 1.0)}
-            x = resize._replace(**rows).planar(x)
+            x = with_pads(resize._replace(**rows).planar(x), recorded_pads(x))
         # A margin of whole periods, in which input and output pixels line up again, keeps the centres.
         period = x.shape[3] // math.gcd(x.shape[3], width)
         margin = period * math.ceil(3 * max(1, x.shape[3] / width) / period)

@@ -12,7 +12,8 @@ from spherize.nn.cylinder import Cylinder
 class SWHDConv2d(nn.Conv2d):
     """`nn.Conv2d` whose horizontal dilation grows toward the poles, up to `max_dilation` times.
 
-    Columns wrap; `padding_mode` says how rows are padded. See `functional.swhd_conv2d`.
+    Columns wrap. `padding_mode` says how rows are padded, where "circular" pads with zeros, since the
+    poles do not meet. See `functional.swhd_conv2d`.
 
     >>> SWHDConv2d(3, 8, 3, padding=1)
     SWHDConv2d(3, 8, kernel_size=(3, 3), stride=(1, 1), padding=(1, 1), max_dilation=4)
@@ -24,7 +25,7 @@ class SWHDConv2d(nn.Conv2d):
 
     def forward(self, input: Tensor) -> Tensor:
         padding: Any = self.padding
-        if self.padding_mode != "zeros":
+        if self.padding_mode not in ("zeros", "circular"):
             left, right, top, bottom = self._reversed_padding_repeated_twice
             input = F.pad(input, (0, 0, top, bottom), self.padding_mode)
             padding = (0, min(left, right))

@@ -4,17 +4,15 @@ Pointwise layers, normalisation and 2×2 pooling are already right there. Any ot
 face has a halo from its neighbours, which copies a map once where the paper's gather copies it nine times.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from spherize.errors import NoSphericalForm
 from spherize.grids.healpix import FACES
-from spherize.nn.calls import map_tensors
+from spherize.nn.calls import is_recomputing, map_tensors, tensors_in
 from spherize.nn.face_layout import (
     faces_grid,
     faces_to_nested,
@@ -36,14 +34,21 @@ class Faces(Surface):
     """A window acts as the planar one does on a face with a halo from the eight faces around it."""
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
-        if _is_recomputing() and any(x.dim() == 4 and x.shape[2:] != (1, 1) for x in tensors):
+        return self.call_with(function, args, kwargs, ())
+
+    def call_with(self, function: Callable[..., Any], args: Any, kwargs: Any, others: Sequence[int]) -> Any:
+        """`others` are the places, among the tensors, of those that are no maps whatever their shape."""
+        tensors = tensors_in(args, kwargs)
+        if is_recomputing() and any(x.dim() == 4 and x.shape[2:] != (1, 1) for x in tensors):
             return function(*args, **kwargs)
-        if not any(is_nested(x) for x in tensors):
+        if not others and not any(is_nested(x) for x in tensors):
             for x in tensors:
                 if x.dim() > 2 and x.shape[2:] != (1, 1):
                     raise not_nested(x)
-        args, kwargs = map_tensors(lambda x: self.from_nested(x) if is_nested(x) else x, (args, kwargs))
+        inner = [
+            self.from_nested(x) if is_nested(x) and i not in others else x for i, x in enumerate(tensors)
+        ]
+        args, kwargs = map_tensors(lambda x: inner.pop(0), (args, kwargs))
         return map_tensors(lambda y: self.to_nested(y) if is_faces(y) else y, function(*args, **kwargs))
 
     @operation
@@ -113,11 +118,6 @@ class Faces(Surface):
             raise NoSphericalForm(
                 f"adaptive pooling to {size_of(pooled)} has no meaning on HEALPix, where it pools to 1"
             )
-
-
-def _is_recomputing() -> bool:
-    """Whether a backward pass runs. A checkpoint then calls a root's method from inside the network."""
-    return not torch.compiler.is_dynamo_compiling() and torch._C._current_graph_task_id() >= 0
 
 
 def _checked(window: Window) -> tuple[Axis, Axis]:

@@ -13,6 +13,7 @@ from spherize.nn.face_layout import nested_grid
 from spherize.nn.faces import Faces
 from spherize.nn.surface import Surface
 from spherize.nn.window import Size
+from spherize.stencil import one_call
 
 __all__ = [
     "equirect_avg_pool2d",
@@ -43,7 +44,8 @@ def _layer(surface: Surface) -> Callable[[Function], Function]:
             if has_torch_function((input,)):
                 return handle_torch_function(call, (input,), input, *args, **kwargs)
             run = surface.call_on_one if surface.needs_batch(input) else surface.call
-            return run(lambda x: function(x, *args, **kwargs), (input,), {})
+            with one_call():
+                return run(lambda x: function(x, *args, **kwargs), (input,), {})
 
         return cast(Function, call)
 

@@ -24,6 +24,14 @@ class HealpixConv(nn.Conv2d):
     torch.Size([1, 8, 192])
     """
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.padding_mode != "zeros":
+            raise InputError(
+                f"padding_mode={self.padding_mode!r} has no meaning on HEALPix, where a kernel reads its "
+                "true neighbours and the 24 missing ones are zero; leave it out"
+            )
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.healpix_conv(
             input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups

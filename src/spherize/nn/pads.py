@@ -1,21 +1,16 @@
 """A pad and the window after it are one operation.
 
-The pad stays planar, so that shapes are what the model expects, and leaves a record for the window. The
-record is kept on the tensor, where the compiler can follow it, and on its storage, since hooks and
-checkpoints hand on a new tensor over the same memory.
+The pad stays planar, so that shapes are what the model expects. While a converted model runs, the padded
+tensor carries its `Extent`, from which the window learns where the sphere lies in it.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
-from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
 from spherize.nn.window import Window
 
-_RECORD = "_spherize_pads"
+EXTENT = "_spherize_extent"
 
 
 class Pads(NamedTuple):
@@ -45,48 +40,28 @@ class Pads(NamedTuple):
 NO_PADS = Pads()
 
 
-class _Records:
-    exist = False  # most programs never pad, and need not look at every tensor
+class Extent(NamedTuple):
+    """How far a tensor reaches past the sphere on each side, or falls short of it."""
+
+    pads: Pads = NO_PADS
+    is_filled: bool = False  # whether the columns past the seam repeat the circle, and are no filler
+    dims: tuple[int, int] = (-2, -1)  # those of its rows and columns
+    is_presumed: bool = False  # whether nothing but a pad says that it is a map
+
+    @property
+    def spare_columns(self) -> int:
+        return self.pads.left + self.pads.right
 
 
 def recorded_pads(x: Any) -> Pads:
-    if not (is_dynamo_compiling() or _Records.exist) or not _can_hold_record(x):
-        return NO_PADS
-    record = getattr(x, _RECORD, None)
-    if record is None and _has_storage():
-        record = getattr(x.untyped_storage(), _RECORD, None)
-    return record[1] if record is not None and record[0] == x.shape[-2:] else NO_PADS
+    extent = getattr(x, EXTENT, None)
+    return NO_PADS if extent is None else Pads(*[max(pad, 0) for pad in extent.pads])
 
 
-def record_pads(x: Tensor, pads: Pads) -> Tensor:
-    if _can_hold_record(x):
-        record = x.shape[-2:], pads
-        if pads != NO_PADS and not is_dynamo_compiling():
-            _Records.exist = True
-        setattr(x, _RECORD, record)
-        if _has_storage():
-            setattr(x.untyped_storage(), _RECORD, record)
-    return x
-
-
-def carry_pads(args: Sequence[Any], result: Any) -> Any:
-    """Pass the record on through a function, such as an activation, of maps that all have the same pads."""
-    if not (is_dynamo_compiling() or _Records.exist) or not args or not isinstance(result, Tensor):
-        return result
-    inputs = args[0] if isinstance(args[0], (list, tuple)) and args[0] else args
-    pads = recorded_pads(inputs[0])
-    if pads == NO_PADS or result.shape[-2:] != (size := inputs[0].shape[-2:]):
-        return result
-    if all(recorded_pads(x) == pads for x in inputs if isinstance(x, Tensor) and x.shape[-2:] == size):
-        return record_pads(result, pads)
-    return record_pads(result, NO_PADS) if result is inputs[0] else result  # another map was added in place
-
-
-def _can_hold_record(x: Any) -> bool:
-    if not isinstance(x, Tensor) or isinstance(x, (UninitializedParameter, UninitializedBuffer)):
-        return False
-    return x.dim() in (3, 4) and x.layout == torch.strided
-
-
-def _has_storage() -> bool:
-    return not is_dynamo_compiling() and not torch._C._are_functorch_transforms_active()
+def with_pads(x: Tensor, pads: Pads) -> Tensor:
+    """A view of `x` for the next window alone."""
+    if pads == NO_PADS:
+        return x
+    view = x.view_as(x)
+    setattr(view, EXTENT, Extent(pads))
+    return view

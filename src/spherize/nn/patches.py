@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from spherize.nn.routes import Route, autocast
+from spherize.nn.dense import autocast
+from spherize.nn.routes import Route
 from spherize.stencil import Layout, Stencil, is_eager, wide_kernels
 from spherize.stencil.pages import empty_result
 from spherize.stencil.products import as_array, is_wide

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spherize.nn import matrices
+from spherize.nn import dense, matrices
 from spherize.stencil import Stencil, is_eager
 from spherize.stencil.pages import empty_result
 
@@ -32,9 +32,9 @@ class Route(NamedTuple):
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if not is_eager(x):
-            y = F.conv2d(self.sampled(x), weight, bias, *self[2:])
+            y = dense.conv2d(self.sampled(x), weight, bias, *self[2:])
             return self.after(y) if self.after else y
-        x, weight, bias = autocast(x, weight, bias)
+        x, weight, bias = dense.autocast(x, weight, bias)
         if torch.is_grad_enabled():
             return _Convolve.apply(x, weight, bias, self)
         return self.run(x, weight, bias)
@@ -54,6 +54,10 @@ class Route(NamedTuple):
         if self._is_matrices(samples, weight) and not torch.is_grad_enabled():
             return matrices.gradients(outward, samples, weight, self.groups, needed)
         options = [len(weight)], *self[2:5], False, (0, 0), self.groups, needed
+        if dense.needs_float32(samples, self.dilation):
+            with torch.autocast("cpu", enabled=False):
+                wide = self.gradients(outward.float(), samples.float(), weight.float(), needed)
+            return [None if gradient is None else gradient.to(samples.dtype) for gradient in wide]
         return torch.ops.aten.convolution_backward(outward, samples, weight, *options)
 
     def _is_matrices(self, samples: Tensor, weight: Tensor) -> bool:
@@ -111,15 +115,6 @@ def _bands(
             bands.append((before.lines(own), after.lines(rows, own) if after else None, rows))
         before.derived[after, count] = bands
     return before.derived[after, count]
-
-
-def autocast(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
-    """As autocast would cast a convolution's arguments. Doing so first also halves a stencil's work."""
-    device = x.device.type
-    if device == "meta" or not torch.is_autocast_enabled(device) or x.dtype == torch.float64:
-        return x, weight, bias
-    dtype = torch.get_autocast_dtype(device)
-    return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
 
 
 def _joined(

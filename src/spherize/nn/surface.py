@@ -3,6 +3,7 @@
 The methods take the arguments of their namesakes in `torch.nn.functional`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -16,7 +17,7 @@ from spherize.errors import InputError
 from spherize.nn import dense
 from spherize.nn.calls import map_tensors
 from spherize.nn.max_pool import max_pool2d
-from spherize.nn.pads import record_pads, recorded_pads
+from spherize.nn.pads import recorded_pads, with_pads
 from spherize.nn.tiled import convolve_tiles
 from spherize.nn.tiles import Tiles
 from spherize.nn.window import Axis, Size, Window, pair, shape_of, size_of
@@ -46,7 +47,7 @@ def batched(method: Method) -> Method:
     def call(self: "Surface", input: Tensor, *args: Any, **kwargs: Any) -> Any:
         if input.dim() == 4:
             return method(self, input, *args, **kwargs)
-        batch = record_pads(self.as_batch(input), recorded_pads(input))
+        batch = with_pads(self.as_batch(input), recorded_pads(input))
         result = method(self, batch, *args, **kwargs)
         return tuple(part[0] for part in result) if isinstance(result, tuple) else result[0]
 
@@ -170,7 +171,8 @@ class Surface(ABC):
         if not return_indices:
             return tiles.join((max_pool2d if tiles.cut_by else F.max_pool2d)(images, *options))
         values, places = F.max_pool2d(images, *options, return_indices=True)
-        pixels = torch.arange(x.shape[2] * x.shape[3], dtype=torch.float64).view(1, 1, *x.shape[2:])
+        pixels = torch.arange(math.prod(size_of(input)), dtype=torch.float64).view(1, 1, *size_of(input))
+        pixels, _ = self.absorb_pads(with_pads(pixels, recorded_pads(input)), window)
         sources = self.pool_tiles(pixels, window).images.long().to(x.device).repeat(x.shape[0], 1, 1, 1)
         indices = sources.flatten(1).gather(1, places.flatten(1)).view(places.shape)
         return tiles.join(values), tiles.join(indices)
@@ -187,7 +189,7 @@ class Surface(ABC):
         stride: Size | None = None,
         ceil_mode: bool = False,
     ) -> Tensor:
-        powers = record_pads(input.pow(norm_type), recorded_pads(input))
+        powers = with_pads(input.pow(norm_type), recorded_pads(input))
         sums = self.avg_pool2d(powers, kernel_size, stride, 0, ceil_mode, divisor_override=1)
         return (sums.sign() * sums.abs().relu()).pow(1 / norm_type)  # the gradient at 0 is then 0
 
@@ -238,11 +240,12 @@ class Surface(ABC):
         )
         (rows, columns, _), (height, width) = self.transposed(input, window, planar)
         if (rows.span, columns.span) == window.stride and not window.is_padded and extra == (0, 0):
-            return F.conv_transpose2d(input, weight, bias, stride, 0, 0, groups, dilation)  # none overlap
+            # No two outputs overlap.
+            return dense.conv_transpose2d(input, weight, bias, stride, 0, 0, groups, dilation)
         # The inputs past each edge whose outputs can fall inside it.
         margins = [-(-max(axis.span - 1, axis.before, 1) // axis.stride) for axis in (rows, columns)]
         tiles = self.surround(input, *margins)
-        full = F.conv_transpose2d(
+        full = dense.conv_transpose2d(
             tiles.images, weight, bias, window.stride, 0, extra, groups, window.dilation
         )
         top, left = margins[0] * rows.stride + rows.before, margins[1] * columns.stride + columns.before
@@ -250,7 +253,8 @@ class Surface(ABC):
 
     def surround(self, x: Tensor, rows: int, columns: int) -> Tiles:
         """Tiles with a halo of `rows` above and below, and `columns` on each side."""
-        tiles = self.tiles(x, Window.of((2 * rows + 1, 2 * columns + 1), 1, (rows, columns), 1))
+        window = Window.of((2 * rows + 1, 2 * columns + 1), 1, (rows, columns), 1)
+        tiles = self.tiles(*self.absorb_pads(x, window))
         if rest := tiles.padding[0]:
             return Tiles(F.pad(tiles.images, (0, 0, rest, rest)), tiles.window)
         return tiles
@@ -290,7 +294,14 @@ class Resize(NamedTuple):
         return F.interpolate(x, *self)
 
     def output_size(self, x: Tensor) -> tuple[int, int]:
-        return size_of(self.planar(x.new_empty(0, 1, *size_of(x), dtype=torch.float32)))
+        if (self.size is None) == (self.scale_factor is None):
+            raise InputError("resizing takes either a size or a scale_factor")
+        if self.size is not None:
+            return pair(self.size)
+        scales: Any = self.scale_factor
+        down, across = scales if isinstance(scales, Sequence) else (scales, scales)
+        height, width = size_of(x)
+        return math.floor(height * float(down)), math.floor(width * float(across))
 
     def to(self, x: Tensor, height: int, width: int) -> Tensor:
         """Resize between half-pixel centres, which alone suit a closed surface."""
