@@ -77,7 +77,7 @@ def main():
     parser.add_argument("--table", type=Path, default=Path("runs/claims.csv"))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
-    from spherize.data.rooms import write_rooms
+    from spherize.demo.rooms import write_rooms
 
     data = {"meshes": args.meshes, "digits": args.digits, "rooms": args.work / "rooms"}
     if not (data["rooms"] / "classes.txt").exists():

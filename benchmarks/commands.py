@@ -14,8 +14,8 @@ from meshes import given_or_generated, parser
 from timing import interleaved
 
 import spherize as sz
-from spherize.data.furniture import write_furniture
-from spherize.data.rooms import write_rooms
+from spherize.demo.furniture import write_furniture
+from spherize.demo.rooms import write_rooms
 
 
 def run(*words):

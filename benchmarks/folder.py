@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from meshes import given_or_generated, parser
 
 from spherize.data.layouts import open_dataset
-from spherize.training.recipe_files import read_recipe
+from spherize.recipes.files import read_recipe
 
 
 def main():

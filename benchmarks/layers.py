@@ -102,10 +102,10 @@ def against_planar(args):
 
 
 def gpu_kernel(args):
-    from spherize.nn.face_layout import halo
-    from spherize.nn.swhdc import _blend
-    from spherize.nn.swhdc_taps import Taps
-    from spherize.nn.window import Window
+    from spherize._conv.swhdc import _blend
+    from spherize._conv.swhdc_taps import Taps
+    from spherize._conv.window import Window
+    from spherize._ops.face_layout import halo
     from spherize.stencil.products import by_embedding_bag
     from spherize.stencil.triton_kernel import by_triton
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spherize.data.furniture import write_furniture
+from spherize.demo.furniture import write_furniture
 
 
 def parser(description):

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from spherize.io.off import format_off
+from spherize.io.shapes.off import format_off
 
 
 def measure(title, *words):

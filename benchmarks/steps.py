@@ -6,7 +6,7 @@ import timing
 import torch
 import torch.nn.functional as F
 
-from spherize.training.hardware import has_fast_bf16
+from spherize.inference.hardware import has_fast_bf16
 
 
 def parser(description):

@@ -10,8 +10,8 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from trimesh.remesh import subdivide_to_size
 
 import spherize as sz
-from spherize.data.furniture import write_furniture
-from spherize.io.picture import COLOURS, unrolled
+from spherize.demo.furniture import write_furniture
+from spherize.plots.maps import COLOURS, unrolled
 
 with TemporaryDirectory() as folder:
     write_furniture(Path(folder), {"train": 1}, seed=8)

@@ -25,7 +25,7 @@ subprocess.run(
 photos = sorted(args.data.glob("test/images/*"))
 guesses = np.array([result["values"][0] for result in sz.load(args.run).predict(photos)])
 grid = sz.Equirect(*guesses.shape[1:])
-seen, truths = (
+seen, targets = (
     np.array(
         [
             sz.read_map(path, grid, kind="values").values[0]
@@ -35,13 +35,13 @@ seen, truths = (
     for split in ("train", "test")
 )
 for name, guess in (("the network", guesses), ("each row's mean", np.nanmean(seen, (0, 2))[:, None])):
-    squares = np.nanmean((guess - truths) ** 2, axis=0)
+    squares = np.nanmean((guess - targets) ** 2, axis=0)
     print(f"{name}: RMSE {np.average(squares, weights=grid.areas()) ** 0.5:.4g}, by area")
 
 panels = Figure(figsize=(12, 2.3), layout="constrained").subplots(1, 3)
 panels[0].imshow(sz.read_map(photos[0], kind="photo").values.transpose(1, 2, 0))
-for axes, name, depth in zip(panels[1:], ("truth", "prediction"), (truths[0], guesses[0]), strict=True):
-    axes.imshow(depth, "magma", vmin=np.nanmin(truths[0]), vmax=np.nanmax(truths[0]))
+for axes, name, depth in zip(panels[1:], ("truth", "prediction"), (targets[0], guesses[0]), strict=True):
+    axes.imshow(depth, "magma", vmin=np.nanmin(targets[0]), vmax=np.nanmax(targets[0]))
     axes.set_title(name)
 for axes in panels:
     axes.set_axis_off()

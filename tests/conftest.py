@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from spherize.cli import main
-from spherize.data.furniture import write_furniture
-from spherize.data.rooms import write_rooms
+from spherize.demo.furniture import write_furniture
+from spherize.demo.rooms import write_rooms
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 

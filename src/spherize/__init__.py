@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from spherize import nn, testing
     from spherize.conversion import convert, describe
     from spherize.grids import Cubemap, Equirect, Healpix, Perspective
-    from spherize.io.map_file import read_map, write_map
-    from spherize.io.maps import Map
-    from spherize.io.mesh_file import read_mesh
+    from spherize.inference.saved import load
+    from spherize.io.maps.map import Map
+    from spherize.io.maps.map_file import read_map, write_map
+    from spherize.io.shapes.mesh_file import read_mesh
     from spherize.meshes import Mesh, project
     from spherize.models import create_model
     from spherize.plan_cache import clear_plans
     from spherize.resampling.resample import resample
-    from spherize.training.saved import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,19 +50,19 @@ _HOMES = {
     "Cubemap": "grids",
     "Equirect": "grids",
     "Healpix": "grids",
-    "Map": "io.maps",
+    "Map": "io.maps.map",
     "Mesh": "meshes",
     "Perspective": "grids",
     "clear_plans": "plan_cache",
     "convert": "conversion",
     "create_model": "models",
     "describe": "conversion",
-    "load": "training.saved",
+    "load": "inference.saved",
     "project": "meshes",
-    "read_map": "io.map_file",
-    "read_mesh": "io.mesh_file",
+    "read_map": "io.maps.map_file",
+    "read_mesh": "io.shapes.mesh_file",
     "resample": "resampling",
-    "write_map": "io.map_file",
+    "write_map": "io.maps.map_file",
 }
 
 guard_forks()

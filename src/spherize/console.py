@@ -76,7 +76,7 @@ def in_threads(work: Callable[[Item], object], items: Sequence[Item]) -> None:
     if len(items) == 1:
         work(items[0])
     else:
-        list(ahead(work, items, core_count(), len(items)))
+        list(prefetch(work, items, core_count(), len(items)))
 
 
 def on_all_cores(
@@ -93,7 +93,7 @@ def on_all_cores(
         except InputError as error:
             return InputError(*error.args)  # without its traceback, which holds the file's bytes
 
-    results = ahead(attempt, items, core_count(), _LOOK_AHEAD * core_count())
+    results = prefetch(attempt, items, core_count(), _LOOK_AHEAD * core_count())
     if title is None:
         yield from results
     else:
@@ -101,7 +101,7 @@ def on_all_cores(
             yield from bar.track(results, len(items), description=title)
 
 
-def ahead(
+def prefetch(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int, distance: int
 ) -> Iterator[Result]:
     """Each item's result in order, made on other threads at most `distance` before it is asked for."""

@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from spherize._conv.window import shape_of
+from spherize._ops.face_layout import is_nested
 from spherize.conversion.dry_run import dry_run
 from spherize.errors import InputError
-from spherize.nn.face_layout import is_nested
-from spherize.nn.window import shape_of
 
 __all__ = ["assert_rotates", "assert_seamless", "quarter_turn"]
 

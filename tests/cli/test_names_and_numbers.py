@@ -7,8 +7,8 @@ import torch
 
 import spherize as sz
 from spherize.cli import models
-from spherize.training.recipe import Recipe
-from spherize.training.tasks import build_model
+from spherize.inference.tasks import build_model
+from spherize.recipes.schema import Recipe
 
 TINY = ["--grid", "equirect:16", "--epochs", 1, "--set", "model_options.width=4"]
 ACUTE, GRAVE = os.fsdecode(b"caf\xe9"), os.fsdecode(b"caf\xe8")  # Latin-1

@@ -9,7 +9,7 @@ from PIL import Image
 
 import spherize as sz
 from spherize.cli import demo
-from spherize.training.model import TrainedModel
+from spherize.inference.model import TrainedModel
 
 TINY = ["--grid", "equirect:8", "--epochs", "1", "--set", "model_options.width=4"]
 TRIANGLES = "v 1 0 0\nv 0 1 0\nv 0 0 1\nv 0 0 0\nf 1 2 3\nf 1 2 4\n"

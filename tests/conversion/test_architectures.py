@@ -69,7 +69,7 @@ class Convolutions:
     def __init__(self, method):
         self.method, self.pads, self.count = method, WeakIdKeyDictionary(), 0
 
-    def __call__(self, surface, function, args, kwargs, y):
+    def __call__(self, ops, function, args, kwargs, y):
         with torch._C.DisableTorchFunction(), torch.no_grad():
             if function is F.pad:
                 self.pads[y] = (*args[1], 0, 0)[:4]

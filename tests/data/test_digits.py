@@ -7,9 +7,9 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 import spherize as sz
-from spherize.data.augmentation import rotations
 from spherize.data.digits import draw_digits
 from spherize.data.layouts import open_dataset
+from spherize.transforms.augmentation import rotations
 
 
 def idx(values):

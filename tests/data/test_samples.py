@@ -6,24 +6,33 @@ import pytest
 from scipy.stats import kstest
 
 import spherize as sz
-from spherize.data.augmentation import MIRROR, Augmentation, Blur, Noise, Step, Stretch, Turn, rotations
 from spherize.data.batches import FixedBatches, TrainingBatches
-from spherize.data.cache import Shelf
+from spherize.data.cache import ArrayCache
 from spherize.data.layouts import open_dataset
-from spherize.data.readers import Item, Meshes, Reading
+from spherize.data.readers import Item, Meshes, PreprocessConfig
 from spherize.data.split import split_off
-from spherize.data.symmetry import pixel_order, spin_steps
+from spherize.transforms.augmentation import (
+    MIRROR,
+    Augmentation,
+    Blur,
+    Noise,
+    Step,
+    Stretch,
+    Turn,
+    rotations,
+)
+from spherize.transforms.symmetry import pixel_order, spin_steps
 
 GRID = sz.Equirect(8)
 
 
 def samples_of(folder, grid=GRID, channels="depth"):
-    return open_dataset(folder).prepare(["train"], Reading(grid, channels)).splits["train"]
+    return open_dataset(folder).prepare(["train"], PreprocessConfig(grid, channels)).splits["train"]
 
 
 def test_the_cache_is_keyed_on_content_and_options(furniture, tmp_path):
     def entry(path, *reading):
-        shelf = Shelf(Meshes(Reading(*reading)))
+        shelf = ArrayCache(Meshes(PreprocessConfig(*reading)))
         digest = shelf.reader.digest(Item(path))
         return shelf.folder / digest, shelf.array(Item(path), digest)
 

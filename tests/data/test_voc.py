@@ -6,7 +6,7 @@ from PIL import Image
 
 import spherize as sz
 from spherize.data.layouts import open_dataset
-from spherize.data.readers import Reading
+from spherize.data.readers import PreprocessConfig
 
 LABELS = np.repeat(np.array([0, 1, 2, 255], np.uint8), 2)[:, None].repeat(16, axis=1)
 VOC, OWN = np.zeros((2, 256, 3), np.uint8)
@@ -33,7 +33,7 @@ def voc(folder, mask=PALETTED, texts=None, names="abcd"):
 
 
 def prepared(folder):
-    return open_dataset(folder).prepare(["train"], Reading(sz.Equirect(8), "rgb"))
+    return open_dataset(folder).prepare(["train"], PreprocessConfig(sz.Equirect(8), "rgb"))
 
 
 def lists(**texts):
@@ -58,7 +58,9 @@ def test_masks_give_their_classes(tmp_path, mask, texts, classes):
     voc(tmp_path / "VOCdevkit" / "VOC2012", mask, texts)
     data = prepared(tmp_path)
     assert (data.outputs, len(data.splits["train"])) == (classes, 4)
-    np.testing.assert_array_equal(data.splits["train"].truths(np.array([0]), np.eye(3)[None])[0, 0], LABELS)
+    np.testing.assert_array_equal(
+        data.splits["train"].draw_targets(np.array([0]), np.eye(3)[None])[0, 0], LABELS
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import trimesh
 from references import CUBE_FACES, CUBE_QUADS, CUBE_VERTICES
 
 import spherize as sz
-from spherize.io import MeshFile
+from spherize.io.shapes.mesh_file import MeshFile
 from spherize.io.text import read_lines
 
 # A box with three different sides and a slant, so that a swapped or mirrored axis shows.

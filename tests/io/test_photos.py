@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 import spherize as sz
-from spherize.io.map_file import read_as
-from spherize.io.maps import Options
-from spherize.training.tasks.dense import like_source
+from spherize.inference.tasks.dense import like_source
+from spherize.io.maps.map import Options
+from spherize.io.maps.map_file import read_as
 
 RANDOM = np.random.default_rng(0)
 

@@ -7,7 +7,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 import spherize as sz
-from spherize.meshes.twins import without_twins
+from spherize.meshes.duplicate_faces import without_duplicate_faces
 
 GRIDS = [sz.Equirect(24), sz.Equirect(9, 13), sz.Equirect(1), sz.Healpix(0), sz.Healpix(3)]
 EVERYTHING = "depth,rays,shading"
@@ -172,7 +172,9 @@ def test_the_back_of_each_face_is_drawn_once(grid):
     both = sz.Mesh(
         np.tile(front.vertices, (2, 1)), [*front.faces, *front.faces[:, ::-1] + len(front.vertices)]
     )
-    assert len(front.faces) <= len(without_twins(both.vertices, both.faces)) < 1.4 * len(front.faces)
+    assert (
+        len(front.faces) <= len(without_duplicate_faces(both.vertices, both.faces)) < 1.4 * len(front.faces)
+    )
     torch.testing.assert_close(sz.project(both, grid, EVERYTHING)[0], sz.project(front, grid)[0])
 
 
@@ -181,7 +183,7 @@ def test_mirrored_and_scaled_faces_are_no_twins():
     factors = np.array([[1, 1, 1], [1, 1, -1], [-1, 1, 1], [-1, -1, -1], [2, 2, 2]])
     vertices = (corners * factors[:, None, None]).reshape(-1, 3)
     faces = np.arange(len(vertices)).reshape(-1, 3)
-    assert len(without_twins(vertices, faces)) == len(faces)
+    assert len(without_duplicate_faces(vertices, faces)) == len(faces)
 
 
 def test_a_grid_that_memory_cannot_hold_is_refused_before_any_work(monkeypatch):

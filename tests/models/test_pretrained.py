@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 
 import spherize as sz
-from spherize.training.recipe import Recipe
-from spherize.training.tasks import build_model
+from spherize.inference.tasks import build_model
+from spherize.recipes.schema import Recipe
 
 CREATE = timm.create_model
 

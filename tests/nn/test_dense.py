@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from references import assert_same_function
 
-from spherize.nn import dense
+from spherize._conv import dense
 
 
 @pytest.mark.parametrize("stride", [2, (2, 1)])

@@ -10,13 +10,13 @@ from references import assert_relative, assert_same_function
 from torch import nn
 
 import spherize as sz
-from spherize.nn import matrices, routes, winograd
+from spherize._conv import gemm, plan, winograd
 
 
 @pytest.fixture(params=[True, False], ids=["blas", "convolution"])
 def products(request, monkeypatch):
     """Both ways to multiply, whichever this processor takes."""
-    monkeypatch.setattr(matrices, "BLAS_IS_FASTER", request.param)
+    monkeypatch.setattr(gemm, "BLAS_IS_FASTER", request.param)
 
 
 def definition(method, conv):
@@ -51,7 +51,7 @@ def layer_and_tensors(method, conv, batch, pick):
 def test_winograd(method, seed, monkeypatch, products):
     pick, calls, convolve = random.Random(seed).choice, [], winograd.convolve
     monkeypatch.setattr(winograd, "convolve", lambda *args: calls.append(1) or convolve(*args))
-    monkeypatch.setattr(routes, "CPU_BLOCK_BYTES", pick([1, 2**30]))
+    monkeypatch.setattr(plan, "CPU_BLOCK_BYTES", pick([1, 2**30]))
     conv = nn.Conv2d(pick([64, 75]), pick([9, 40, 64]), 3, padding=1)
     layer, tensors = layer_and_tensors(method, conv, 3, pick)
     assert_same_function(layer, definition(method, conv), *tensors)
@@ -63,9 +63,9 @@ def test_winograd(method, seed, monkeypatch, products):
     [("swhdc", (30, 62)), ("swhdc", (31, 62)), ("wrap", (31, 61)), ("healpix", (3072,))],
 )
 def test_winograd_on_an_image_that_is_cut_into_bands(method, shape, monkeypatch, products):
-    calls, bands = [], routes._bands
-    monkeypatch.setattr(routes, "_bands", lambda *args: calls.append(args[1]) or bands(*args))
-    monkeypatch.setattr(routes, "CPU_BLOCK_BYTES", 1)
+    calls, bands = [], plan._bands
+    monkeypatch.setattr(plan, "_bands", lambda *args: calls.append(args[1]) or bands(*args))
+    monkeypatch.setattr(plan, "CPU_BLOCK_BYTES", 1)
     conv = nn.Conv2d(32, 32, 3, padding=1)
     layer, (_, *weights) = layer_and_tensors(method, conv, 2, random.Random(0).choice)
     assert_same_function(layer, definition(method, conv), torch.randn(2, 32, *shape), *weights)

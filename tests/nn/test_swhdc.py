@@ -7,7 +7,7 @@ from references import assert_relative, assert_same_function
 from torch.utils.flop_counter import FlopCounterMode
 
 import spherize as sz
-from spherize.nn import routes
+from spherize._conv import plan
 from spherize.nn.functional import swhd_conv2d
 
 
@@ -45,7 +45,7 @@ def test_the_exported_form_equals_the_equations(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_batch_in_blocks_and_in_float64(seed, monkeypatch):
-    monkeypatch.setattr(routes, "CPU_BLOCK_BYTES", 1)
+    monkeypatch.setattr(plan, "CPU_BLOCK_BYTES", 1)
     (x, weight, bias), options = random_case(seed)
     assert_same_function(
         lambda *t: swhd_conv2d(*t, *options),

@@ -7,7 +7,7 @@ from references import assert_relative, assert_same_function
 from torch import nn
 
 import spherize as sz
-from spherize.nn.tangent import Tangent
+from spherize._ops.tangent import TangentOps
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -21,7 +21,7 @@ def test_values_and_gradients_equal_the_definition(seed, device):
     x = torch.randn(2, groups * inputs, height, pick([7, 10, 32]))
     tensors = x, torch.randn(groups * outputs, inputs, *kernel), torch.randn(groups * outputs)
     assert_same_function(
-        lambda *t: Tangent().conv2d(*t, stride, padding, dilation, groups),
+        lambda *t: TangentOps().conv2d(*t, stride, padding, dilation, groups),
         lambda *t: references.tangent(*t, stride, padding, dilation, groups),
         *(tensor.to(device) for tensor in tensors),
     )

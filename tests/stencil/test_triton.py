@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
+from spherize._conv.window import Axis
+from spherize._ops.face_layout import halo
 from spherize.grids import Healpix
-from spherize.nn.face_layout import halo
-from spherize.nn.window import Axis
 from spherize.stencil import Layout, Stencil
 
 

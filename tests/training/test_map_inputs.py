@@ -11,8 +11,8 @@ from PIL import Image
 
 import spherize as sz
 from spherize.data.inputs import Inputs
-from spherize.training.recipe import Recipe
-from spherize.training.tasks import build_model
+from spherize.inference.tasks import build_model
+from spherize.recipes.schema import Recipe
 
 RANDOM = np.random.default_rng(0)
 PHOTO = RANDOM.integers(0, 256, (16, 32, 3), np.uint8)

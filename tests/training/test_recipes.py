@@ -2,10 +2,10 @@ import pytest
 import torch
 
 import spherize as sz
+from spherize.inference.tasks import build_model
+from spherize.recipes.files import BUILT_IN, parse_settings, read_recipe
 from spherize.training.history import best_epoch
 from spherize.training.loop import learning_rate_factor
-from spherize.training.recipe_files import BUILT_IN, parse_settings, read_recipe
-from spherize.training.tasks import build_model
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -10,9 +10,9 @@ from references import CUBE_FACES, CUBE_VERTICES
 
 import spherize as sz
 from spherize.data.layouts import open_dataset
-from spherize.io.off import format_off
-from spherize.training.recipe import Recipe
-from spherize.training.tasks import build_model
+from spherize.inference.tasks import build_model
+from spherize.io.shapes.off import format_off
+from spherize.recipes.schema import Recipe
 
 CLEAN = "file,mass,tilt é,split\na.off,1.5,-2e3,train\nsub/b c.off,1234.5,0,test\n"
 
@@ -89,14 +89,14 @@ def test_errors_are_weighted_by_area_and_leave_out_missing_pixels():
     model = build_model(
         Recipe(task="map regression", model="stm_unet", grid="equirect:8", channels="rgb"), ["a"], False
     )
-    outputs, truths = torch.randn(3, 1, 8, 16, requires_grad=True), torch.randn(3, 1, 8, 16)
-    truths[0, :, :3] = torch.nan
-    weights = model.grid.areas() * truths.isfinite()
-    square = float((weights * (outputs.detach() - truths).square()).nansum() / weights.sum())
-    assert model.summary(model.records(outputs.detach(), truths).numpy())["rmse"] == pytest.approx(
+    outputs, targets = torch.randn(3, 1, 8, 16, requires_grad=True), torch.randn(3, 1, 8, 16)
+    targets[0, :, :3] = torch.nan
+    weights = model.grid.areas() * targets.isfinite()
+    square = float((weights * (outputs.detach() - targets).square()).nansum() / weights.sum())
+    assert model.summary(model.records(outputs.detach(), targets).numpy())["rmse"] == pytest.approx(
         square**0.5, rel=1e-5
     )
-    (loss := model.loss(outputs, truths)).backward()
+    (loss := model.loss(outputs, targets)).backward()
     assert loss.item() == pytest.approx(square, rel=1e-5)
     assert outputs.grad.isfinite().all()
 

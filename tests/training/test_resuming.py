@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import load_file
 
 import spherize as sz
-from spherize.io import whole
+from spherize.io import atomic_write
 from spherize.training.loop import Loop
 
 TINY = ["--grid", "equirect:8", "--epochs", "4", "--set", "model_options.width=4"]
@@ -109,7 +109,7 @@ def test_a_full_disk_loses_nothing(furniture, uninterrupted, tmp_path, spherize,
         if next(left) == writes:
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(whole.os, "fsync", sync)
+    monkeypatch.setattr(atomic_write.os, "fsync", sync)
     status, _, errors = spherize("train", furniture, "--out", tmp_path, *TINY)
     assert (status, "No space left" in errors) == (1, True)
     assert spherize("train", furniture, "--out", tmp_path, *TINY, "--resume")[0] == 0

@@ -11,8 +11,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import spherize as sz
-from spherize.training.recipe import Recipe
-from spherize.training.tasks import build_model
+from spherize.inference.tasks import build_model
+from spherize.recipes.schema import Recipe
 
 TINY = ["--grid", "equirect:8", "--epochs", "2", "--set", "model_options.width=4"]
 

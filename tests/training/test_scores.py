@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 
 import spherize as sz
+from spherize.inference.model import moments
+from spherize.inference.tasks import build_model
+from spherize.recipes.files import read_recipe
+from spherize.recipes.schema import Recipe
 from spherize.training.history import best_epoch
-from spherize.training.model import moments
-from spherize.training.recipe import Recipe
-from spherize.training.recipe_files import read_recipe
-from spherize.training.tasks import build_model
 
 TINY = ["--epochs", 1, "--set", "model_options.width=2"]
 SIZES = {"train": 8, "val": 3, "test": 4}
@@ -84,9 +84,9 @@ def test_a_rings_commonest_label_on_healpix():
 
 def test_the_baseline_of_maps_is_their_mean_by_area():
     model = build_model(Recipe(task="map regression", model="stm_unet", grid="equirect:8"), ["a"], False)
-    truths = np.zeros((2, 1, 8, 16), np.float32)
-    truths[0, 0, :2], truths[1] = 1, np.nan
-    assert model.baseline([truths]).numpy() == pytest.approx((1 - 0.5**0.5) / 2, rel=0.02)
+    targets = np.zeros((2, 1, 8, 16), np.float32)
+    targets[0, 0, :2], targets[1] = 1, np.nan
+    assert model.baseline([targets]).numpy() == pytest.approx((1 - 0.5**0.5) / 2, rel=0.02)
 
 
 def test_the_baseline_of_numbers_is_their_mean_at_full_precision(tmp_path, finished):

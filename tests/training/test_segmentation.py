@@ -9,9 +9,9 @@ from PIL import Image
 
 import spherize as sz
 from spherize.data.layouts import open_dataset
-from spherize.data.readers import Reading
-from spherize.training.recipe import Recipe
-from spherize.training.tasks import build_model
+from spherize.data.readers import PreprocessConfig
+from spherize.inference.tasks import build_model
+from spherize.recipes.schema import Recipe
 
 SMALL = ["--recipe", "rooms-demo", "--grid", "equirect:16"]
 GRID = sz.Equirect(8)
@@ -98,10 +98,10 @@ def test_scores_equal_their_definitions():
         list("abcd"),
         False,
     )
-    logits, truths = torch.randn(5, 4, 8, 16), torch.from_numpy(LABELS).expand(5, 1, 8, 16)
+    logits, targets = torch.randn(5, 4, 8, 16), torch.from_numpy(LABELS).expand(5, 1, 8, 16)
     logits[:, 3] = -99
-    scores = model.summary(model.records(logits, truths).numpy())
-    guess, truth, kept = logits.argmax(1), truths[:, 0], truths[:, 0] != 255
+    scores = model.summary(model.records(logits, targets).numpy())
+    guess, truth, kept = logits.argmax(1), targets[:, 0], targets[:, 0] != 255
     for found, weights in ((scores, kept * 1.0), (scores["area_weighted"], kept * GRID.areas())):
         ious = [
             float(
@@ -115,7 +115,7 @@ def test_scores_equal_their_definitions():
         assert found["accuracy"] == pytest.approx(
             float((weights * (guess == truth)).sum() / weights.sum()), rel=1e-5
         )
-    assert model.loss(logits, torch.full_like(truths, 255)) == 0
+    assert model.loss(logits, torch.full_like(targets, 255)) == 0
 
 
 def masks_in(folder, mask, name="a.png", classes=None):
@@ -125,8 +125,8 @@ def masks_in(folder, mask, name="a.png", classes=None):
     mask.save(folder / "masks" / name)
     if classes:
         (folder / "classes.txt").write_text(classes)
-    samples = open_dataset(folder).prepare(["train"], Reading(GRID, "rgb")).splits["train"]
-    return samples.truths(np.array([0]), np.eye(3)[None])[0, 0]
+    samples = open_dataset(folder).prepare(["train"], PreprocessConfig(GRID, "rgb")).splits["train"]
+    return samples.draw_targets(np.array([0]), np.eye(3)[None])[0, 0]
 
 
 def with_palette(labels):

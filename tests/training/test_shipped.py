@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import spherize as sz
-from spherize.training.saved import SHIPPED
+from spherize.inference.saved import SHIPPED
 
 
 def test_predict_needs_no_model_and_knows_furniture_at_any_heading(furniture, spherize):

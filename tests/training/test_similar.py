@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 
 import spherize as sz
 from spherize.data import embeddings
-from spherize.training.model import TrainedModel
+from spherize.inference.model import TrainedModel
 
 
 @pytest.fixture

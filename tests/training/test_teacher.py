@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 
 import spherize as sz
+from spherize.inference.tasks.classification import Classifier
 from spherize.training import teacher
-from spherize.training.tasks.classification import Classifier
 
 
 @pytest.mark.parametrize("width", [5, 40])
@@ -33,7 +33,7 @@ def test_a_wrong_label_is_not_learned_from_itself():
 
 
 def test_only_training_files_are_taught_and_only_once(furniture, train, tmp_path, monkeypatch):
-    built, seen, truths = [], [], []
+    built, seen, targets = [], [], []
     read_mesh, loss = teacher.read_mesh, Classifier.loss
 
     def small_backbone(name, method, pretrained, **options):
@@ -44,14 +44,14 @@ def test_only_training_files_are_taught_and_only_once(furniture, train, tmp_path
     monkeypatch.setattr(teacher, "SIDE", 28)
     monkeypatch.setattr(teacher, "create_model", small_backbone)
     monkeypatch.setattr(teacher, "read_mesh", lambda file, up: seen.append(file) or read_mesh(file, up))
-    monkeypatch.setattr(Classifier, "loss", lambda *args: truths.append(args[2]) or loss(*args))
+    monkeypatch.setattr(Classifier, "loss", lambda *args: targets.append(args[2]) or loss(*args))
     options = ["--grid", "equirect:8", "--epochs", 1, "--set", "distil=0.25"]
     first, second = (json.loads((train(furniture, *options) / "metrics.json").read_text()) for _ in "ab")
 
     assert (built, first["test"]) == ([teacher.BACKBONE], second["test"])
     assert len(seen) == len(list(furniture.glob("*/train/*"))) - first["val"]["count"]
     assert {file.parent.name for file in seen} == {"train"}
-    soft = torch.cat(truths)
+    soft = torch.cat(targets)
     torch.testing.assert_close(soft.sum(1), torch.ones(len(soft)))
     assert 0.75 <= soft.amax(1).min() < 0.99
 

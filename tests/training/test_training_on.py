@@ -8,9 +8,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import spherize as sz
+from spherize.recipes.files import read_recipe
 from spherize.training import run as run_module
 from spherize.training.loop import Loop
-from spherize.training.recipe_files import read_recipe
 
 TINY = ["--epochs", 1, "--set", "validation_fraction=0.25"]
 NARROW = ["--set", "model_options={width=2, stages=1}"]

@@ -37,10 +37,10 @@ def project(
 ) -> None:
     """Project meshes onto the sphere, as .npy maps."""
     from spherize.grids import parse_grid
-    from spherize.io import read_mesh
-    from spherize.io.map_file import write_map
-    from spherize.io.maps import Map
+    from spherize.io.maps.map import Map
+    from spherize.io.maps.map_file import write_map
     from spherize.io.overwrite import OverwriteGuard
+    from spherize.io.shapes.mesh_file import read_mesh
     from spherize.meshes import Projection
 
     projection = Projection.of(parse_grid(grid), channels)
@@ -99,11 +99,11 @@ def resample(
     overwrite: Overwrite = False,
 ) -> None:
     """Put a map on another grid."""
-    from spherize.data.augmentation import euler
     from spherize.grids import parse_grid
-    from spherize.io.map_file import read_as, write_map
-    from spherize.io.maps import Options
+    from spherize.io.maps.map import Options
+    from spherize.io.maps.map_file import read_as, write_map
     from spherize.io.overwrite import OverwriteGuard
+    from spherize.transforms.augmentation import euler
 
     guard = OverwriteGuard([file], overwrite)
     guard.check(out)
@@ -137,10 +137,10 @@ def show(
 ) -> None:
     """Draw a map or a mesh's projection."""
     from spherize.grids import Equirect, Perspective, parse_grid
-    from spherize.io import read_mesh
-    from spherize.io.map_file import read_as
-    from spherize.io.maps import Map, Options
+    from spherize.io.maps.map import Map, Options
+    from spherize.io.maps.map_file import read_as
     from spherize.io.overwrite import OverwriteGuard
+    from spherize.io.shapes.mesh_file import read_mesh
     from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
     from spherize.meshes import Projection
 
@@ -155,7 +155,7 @@ def show(
         names = [name for name, _ in map.columns] or [
             f"channel {index}" for index in range(len(map.values))
         ]
-    from spherize.io.picture import write_picture  # last, so that a bad file does not wait for Matplotlib
+    from spherize.plots.maps import write_picture  # last, so that a bad file does not wait for Matplotlib
 
     titles = [f"{file.name}: {name}" for name in names] if map.kind == "values" else [file.name]
     view = Perspective(700, 700, yaw=centre[0] - 180, pitch=centre[1]) if globe else None

@@ -40,7 +40,7 @@ def predict(
     ]
     options = {"up": up, "order": order, "coverage": coverage}
     if trained.is_dense:
-        from spherize.training.results import write_predictions
+        from spherize.inference.results import write_predictions
 
         stems = _stems(map(Path, paths))
         guard = guard_of(stems, model, trained, overwrite)
@@ -71,8 +71,8 @@ def inputs_in(folder: Path, model: Any) -> list[Path]:
 def guard_of(files: Iterable[Path], run: Path | None, model: Any, overwrite: bool) -> "OverwriteGuard":
     """It protects the model's own file, the files that the model is given, and the depth that it finds."""
     from spherize.data.inputs import item_at
+    from spherize.inference.saved import FILE_NAME, SHIPPED
     from spherize.io.overwrite import OverwriteGuard
-    from spherize.training.saved import FILE_NAME, SHIPPED
 
     def inputs() -> Iterator[Path]:
         yield from (run, run / FILE_NAME) if run else (SHIPPED,)
@@ -91,8 +91,8 @@ def loaded(run: Path | None, sole_input: Path | None) -> Any:
     try:
         if sole_input and sole_input.is_file():
             _check_limits(sole_input)
-        from spherize.training.hardware import best_device
-        from spherize.training.saved import load
+        from spherize.inference.hardware import best_device
+        from spherize.inference.saved import load
 
         return load(run).to(best_device())
     finally:
@@ -102,14 +102,14 @@ def loaded(run: Path | None, sole_input: Path | None) -> Any:
 
 def _check_limits(path: Path) -> None:
     """From the header, since loading PyTorch takes seconds."""
-    from spherize.io.declared import HEADER_BYTES, check_header
+    from spherize.io.limits import HEADER_BYTES, check_header
     from spherize.io.suffixes import IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
 
     if (suffix := suffix_of(path)) in MESH_SUFFIXES:
         with naming(path), path.open("rb") as file:
             check_header(suffix, file.read(HEADER_BYTES), path.stat().st_size)
     elif suffix in IMAGE_SUFFIXES:
-        from spherize.io.images import open_image
+        from spherize.io.maps.images import open_image
 
         with open_image(path):
             pass
@@ -134,8 +134,8 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, and check it in ONNX Runtime."""
-    from spherize.training.export import export
-    from spherize.training.saved import load
+    from spherize.inference.export import export
+    from spherize.inference.saved import load
 
     model = load(run)
     difference = export(model, out, guard_of([], run, model, overwrite))

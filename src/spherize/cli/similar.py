@@ -31,7 +31,7 @@ def similar(
     if not folder.is_dir():
         raise InputError(f"{folder}: is no folder; give the file first, and then the folder to search")
     trained, options = loaded(model, file), {"up": up, "order": order, "coverage": coverage}
-    from spherize.training import similarity
+    from spherize.inference import similarity
 
     files = inputs_in(folder, trained)
     guard = guard_of([file, *files], model, trained, overwrite)
@@ -51,7 +51,7 @@ def similar(
 
 def _draw(out: Path, query: Path, matches: list[dict[str, Any]], reading: Any) -> None:
     from spherize.data.inputs import Inputs
-    from spherize.io.picture import write_sheet
+    from spherize.plots.maps import write_sheet
 
     files = [query, *(Path(match["file"]) for match in matches)]
     notes = ["the query", *(f"{match['similarity']:.3f}" for match in matches)]

@@ -63,9 +63,9 @@ def train(
     from spherize.data.layouts import open_dataset
 
     dataset = open_dataset(data, fold, out)  # first, so that a mistake here does not wait for torch
+    from spherize.inference.ranks import Ranks
+    from spherize.recipes.files import parse_settings, read_recipe
     from spherize.training.folder import earlier_run
-    from spherize.training.ranks import Ranks
-    from spherize.training.recipe_files import parse_settings, read_recipe
     from spherize.training.run import Run
 
     ranks = Ranks(devices, nodes)  # before anything is said, since only the first process speaks
@@ -112,9 +112,9 @@ def evaluate(
     nodes: Nodes = 1,
 ) -> None:
     """Score a model on a folder's test split, or on all of it."""
-    from spherize.training import scoring
-    from spherize.training.ranks import Ranks
-    from spherize.training.saved import load
+    from spherize.inference import scoring
+    from spherize.inference.ranks import Ranks
+    from spherize.inference.saved import load
 
     ranks, changes = Ranks(devices, nodes), given(fold=fold, order=order, coverage=coverage)
     scores = scoring.evaluate(load(run), data, ranks, skip_bad, **changes)

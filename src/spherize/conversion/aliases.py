@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from spherize.nn.calls import is_channels_last, tensors_in
+from spherize._ops.tensors import is_channels_last, tensors_in
 
 Function = Callable[..., Any]
 

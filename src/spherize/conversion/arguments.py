@@ -12,12 +12,12 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor, nn
 
+from spherize._conv.window import shape_of
+from spherize._ops.face_layout import is_nested
+from spherize._ops.tensors import map_tensors, tensors_in
 from spherize.conversion.dry_run import dry_run
 from spherize.errors import InputError
 from spherize.memory import exhausted_memory
-from spherize.nn.calls import map_tensors, tensors_in
-from spherize.nn.face_layout import is_nested
-from spherize.nn.window import shape_of
 from spherize.stencil import is_eager
 
 Places = tuple[int, ...]

@@ -6,26 +6,26 @@ from typing import Any
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from spherize._ops.base import SphericalOps
+from spherize._ops.healpix import HealpixOps
+from spherize._ops.tensors import is_channels_last
 from spherize.conversion.aliases import FOLLOWED, VIEWS, Aliases, Function, view_or_copy
 from spherize.conversion.tracker import Tracker
-from spherize.nn.calls import is_channels_last
-from spherize.nn.faces import Faces
-from spherize.nn.surface import Surface
 
 
 class Call:
     """A graph cannot repeat a write. It `keeps_layout`: its maps lie in memory as they do on the plane."""
 
-    def __init__(self, surface: Surface | None, inputs: list[Tensor], keeps_layout: bool) -> None:
-        self.surface = surface  # that of the layer that is running
+    def __init__(self, ops: SphericalOps | None, inputs: list[Tensor], keeps_layout: bool) -> None:
+        self.ops = ops  # that of the layer that is running
         self.tracker, self.keeps_layout = Tracker(inputs), keeps_layout
-        self.is_contiguous = isinstance(surface, Faces) or not any(is_channels_last(x) for x in inputs)
+        self.is_contiguous = isinstance(ops, HealpixOps) or not any(is_channels_last(x) for x in inputs)
         self.aliases = None if keeps_layout or is_dynamo_compiling() else Aliases(self.is_contiguous)
         self.tables: list[Tensor] = []  # the excluded ones, and what was made from them alone
 
     def fork(self) -> "Call":
         """For the body of a compiled checkpoint, which may change nothing outside it."""
-        call = Call(self.surface, [], self.keeps_layout)
+        call = Call(self.ops, [], self.keeps_layout)
         call.is_contiguous, call.tables, old, new = (
             self.is_contiguous,
             list(self.tables),

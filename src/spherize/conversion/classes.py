@@ -13,16 +13,16 @@ from typing import Any, NoReturn
 from torch import fx, nn
 from torch.nn.utils import parametrize
 
+from spherize.conversion.info import INFO, ConversionInfo, info_of
 from spherize.conversion.mode import FX_WAY_OUT, MODULES, run_at
-from spherize.conversion.site import SITE, Site, site_of
 from spherize.errors import InputError
 
 _PLANAR = "_spherize_planar_class"
 
 
-def place(module: nn.Module, site: Site) -> None:
+def place(module: nn.Module, info: ConversionInfo) -> None:
     """Make the methods of `module` run under `site`'s rules."""
-    vars(module)[SITE], MODULES[id(module)] = site, module
+    vars(module)[INFO], MODULES[id(module)] = info, module
     if parametrize.is_parametrized(module):
         # Its class is its own, and removing the last parametrization puts it back in the base class.
         own = type(module)
@@ -36,7 +36,7 @@ def place(module: nn.Module, site: Site) -> None:
         module.forward = MethodType(_on_sphere(patched.__func__), module)
     elif patched is not None:
         raise InputError(
-            f"the `forward` of {site.name or 'the model'!r} was replaced by something that is not its "
+            f"the `forward` of {info.name or 'the model'!r} was replaced by something that is not its "
             "method, and a copy would still run the original; convert the model before patching it"
         )
 
@@ -99,23 +99,23 @@ def _graph_members(planar: Any) -> dict[str, Any]:
     return {
         "forward": _on_sphere(wraps(planar.forward)(forward)),
         "recompile": lambda module: as_planar(module, "recompile"),
-        "__copy__": lambda module: placed(as_planar(module, "__copy__"), site_of(module)),
+        "__copy__": lambda module: placed(as_planar(module, "__copy__"), info_of(module)),
         "__deepcopy__": lambda module, memo: placed(
-            as_planar(module, "__deepcopy__", memo), site_of(module)
+            as_planar(module, "__deepcopy__", memo), info_of(module)
         ),
         "__reduce_ex__": lambda module, protocol: (
             _unpickled_graph,
-            (*as_planar(module, "__reduce__"), site_of(module)),
+            (*as_planar(module, "__reduce__"), info_of(module)),
         ),
     }
 
 
-def _unpickled_graph(make: Callable[..., nn.Module], args: Any, site: Site) -> nn.Module:
-    return placed(make(*args), site)
+def _unpickled_graph(make: Callable[..., nn.Module], args: Any, info: ConversionInfo) -> nn.Module:
+    return placed(make(*args), info)
 
 
-def placed(module: nn.Module, site: Any) -> nn.Module:
-    place(module, site)
+def placed(module: nn.Module, info: Any) -> nn.Module:
+    place(module, info)
     return module
 
 
@@ -144,13 +144,13 @@ def _set_qconfig(module: nn.Module, qconfig: Any) -> None:
 
 def _on_sphere(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        site = site_of(self)
-        if site is None:  # made by its class, as a slice of a Sequential is; its layers have their own
-            sites = [own for own in map(site_of, self.modules()) if own is not None]
+        info = info_of(self)
+        if info is None:  # made by its class, as a slice of a Sequential is; its layers have their own
+            sites = [own for own in map(info_of, self.modules()) if own is not None]
             if not sites:
                 return method(self, *args, **kwargs)
-            site = Site(sites[0].name.rpartition(".")[0] or "slice", sites[0].surface)
-        return run_at(site, method, self, args, kwargs)
+            info = ConversionInfo(sites[0].name.rpartition(".")[0] or "slice", sites[0].ops)
+        return run_at(info, method, self, args, kwargs)
 
     # The compiler counts recompilations by code object.
     call.__code__ = call.__code__.replace(co_name=method.__qualname__)
@@ -162,7 +162,7 @@ def _reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:
 
 
 def empty_module(planar: Any) -> nn.Module:
-    """What unpickling fills in. Users' pickles name this, `Site` and the surfaces: none may move."""
+    """What unpickling fills in."""
     spherical = spherical_class(planar)
     return spherical.__new__(spherical)
 

@@ -9,21 +9,21 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from spherize._ops.base import SphericalOps
+from spherize._ops.equirect import EquirectOps
+from spherize._ops.healpix import HealpixOps
+from spherize._ops.tangent import TangentOps
 from spherize.conversion.classes import place
-from spherize.conversion.site import Site, site_of
+from spherize.conversion.info import ConversionInfo, info_of
 from spherize.errors import InputError
-from spherize.nn.cylinder import Cylinder
-from spherize.nn.faces import Faces
-from spherize.nn.surface import Surface
-from spherize.nn.tangent import Tangent
 
 Model = TypeVar("Model", bound=nn.Module)
 
-METHODS: dict[str, Callable[[int], Surface]] = {
-    "swhdc": Cylinder,
-    "tangent": lambda max_dilation: Tangent(),
-    "wrap": lambda max_dilation: Cylinder(1),
-    "healpix": lambda max_dilation: Faces(),
+METHODS: dict[str, Callable[[int], SphericalOps]] = {
+    "swhdc": EquirectOps,
+    "tangent": lambda max_dilation: TangentOps(),
+    "wrap": lambda max_dilation: EquirectOps(1),
+    "healpix": lambda max_dilation: HealpixOps(),
 }
 
 # The rest of torch.nn calls no spatial function, so it needs no class of its own.
@@ -71,7 +71,7 @@ def convert(
         raise InputError(f"expected a torch.nn.Module to convert, got {type(model).__name__}")
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
-    surface = METHODS[method](max_dilation)
+    ops = METHODS[method](max_dilation)
     if any(map(_is_compiled, model.modules())):
         raise InputError(
             "a scripted, traced, exported or compiled module cannot be converted; "
@@ -91,9 +91,10 @@ def convert(
         is_custom = not type(module).__module__.startswith("torch.nn.") or "forward" in vars(module)
         prefix = f"{name}.".lstrip(".")
         own = tuple(path.removeprefix(prefix) for path in tables if path.startswith(prefix))
-        if not name or is_custom or own or isinstance(module, _SPATIAL_LAYERS) or site_of(module):
+        if not name or is_custom or own or isinstance(module, _SPATIAL_LAYERS) or info_of(module):
             place(
-                module, Site(name, None if id(module) in planar else surface, own, None if name else maps)
+                module,
+                ConversionInfo(name, None if id(module) in planar else ops, own, None if name else maps),
             )
     return converted
 

@@ -7,12 +7,12 @@ than its circle is a part of a map, such as a tile.
 import torch
 from torch import Tensor
 
+from spherize._ops.face_layout import is_faces
+from spherize._ops.healpix import HealpixOps
+from spherize._ops.pads import NO_PADS, Extent, Pads
 from spherize.conversion.call import Call
 from spherize.conversion.tracker import size_at
 from spherize.errors import NoSphericalForm
-from spherize.nn.face_layout import is_faces
-from spherize.nn.faces import Faces
-from spherize.nn.pads import NO_PADS, Extent, Pads
 
 PART = "a part of a map's columns, such as a tile or a crop, which does not close around the sphere"
 STRETCHED = (
@@ -48,7 +48,7 @@ def cropped(
     tracker, total, size = call.tracker, extent.pads.plus(change), size_at(y, extent.dims)
     if change == NO_PADS and not must_fill:
         return tracker.tag(y, extent)
-    if isinstance(call.surface, Faces):
+    if isinstance(call.ops, HealpixOps):
         return _cropped_faces(call, x, extent, change, y)
     if 0 in size:
         return y
@@ -81,7 +81,7 @@ def cropped(
 
 def strided(call: Call, y: Tensor, extent: Extent, change: Pads, width: int, step: int) -> Tensor:
     """Record that `y` has every `step`-th column of a cropped map, which had `width` columns."""
-    if isinstance(call.surface, Faces):
+    if isinstance(call.ops, HealpixOps):
         return _settled(call, y, Extent()) if is_faces(y) else y
     circle, count = width - extent.spare_columns, size_at(y, extent.dims)[1]
     total, band = extent.pads.plus(change), min(extent.pads.top + extent.pads.bottom, 0)
@@ -134,5 +134,5 @@ def _cropped_faces(call: Call, x: Tensor, extent: Extent, change: Pads, y: Tenso
         return y
     if not total.is_shift or x.dim() != 4 or extent.dims != (-2, -1):
         raise NoSphericalForm("cropping the faces of a HEALPix map has no meaning on the sphere")
-    assert call.surface is not None
-    return call.surface.shift(call.tracker.tag(x, extent), tuple(change))
+    assert call.ops is not None
+    return call.ops.shift(call.tracker.tag(x, extent), tuple(change))

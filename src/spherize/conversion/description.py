@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spherize.conversion.blame import innermost_layer, layer_names
+from spherize._conv.window import pair, shape_of
+from spherize._ops.base import SphericalOps
+from spherize._ops.pads import NO_PADS, Pads
 from spherize.conversion.dry_run import dry_run
+from spherize.conversion.errors import innermost_layer, layer_names
+from spherize.conversion.info import info_of
 from spherize.conversion.inspection import watching
 from spherize.conversion.rules import ADAPTIVE_POOLS, SHUFFLES
-from spherize.conversion.site import site_of
 from spherize.conversion.windows import WINDOWS
 from spherize.errors import InputError
-from spherize.nn.pads import NO_PADS, Pads
-from spherize.nn.surface import Surface
-from spherize.nn.window import pair, shape_of
 
 _UNCHANGED = (*ADAPTIVE_POOLS, *SHUFFLES)
 
@@ -49,12 +49,14 @@ def describe(model: nn.Module, *example: Any, **keywords: Any) -> Description:
     0      conv2d 3×3      swhdc, N = 4  (1, 3, 16, 32)  (1, 8, 16, 32)
     1      max_pool2d 3×3  wrap          (1, 8, 16, 32)  (1, 8, 8, 16)
     """
-    if not isinstance(model, nn.Module) or not any(map(site_of, model.modules())):
+    if not isinstance(model, nn.Module) or not any(map(info_of, model.modules())):
         raise InputError("describe needs a model that sz.convert made")
     names, operations = layer_names(model, ""), []
 
-    def note(surface: Surface | None, function: Callable[..., Any], args: Any, kwargs: Any, y: Any) -> None:
-        if outcome := _outcome(surface, function, [*args, *kwargs.values()]):
+    def note(
+        ops: SphericalOps | None, function: Callable[..., Any], args: Any, kwargs: Any, y: Any
+    ) -> None:
+        if outcome := _outcome(ops, function, [*args, *kwargs.values()]):
             layer = innermost_layer(names, (frame for frame, _ in traceback.walk_stack(None)))
             x, y = args[0] if args else kwargs["input"], y if isinstance(y, Tensor) else y[0]
             operations.append(Operation(layer, *outcome, shape_of(x), shape_of(y)))
@@ -69,7 +71,7 @@ def describe(model: nn.Module, *example: Any, **keywords: Any) -> Description:
 
 
 def _outcome(
-    surface: Surface | None, function: Callable[..., Any], args: list[Any]
+    ops: SphericalOps | None, function: Callable[..., Any], args: list[Any]
 ) -> tuple[str, str] | None:
     """What a call was and what it became, if it is spatial."""
     if function in _UNCHANGED:
@@ -81,9 +83,9 @@ def _outcome(
         if name != "interpolate":
             size = args[2 if name == "lp_pool2d" else 1]
             kernel = pair(size.shape[2:] if isinstance(size, Tensor) else size)
-        became = surface.treatment(kernel if name == "conv2d" else None) if surface else ""
+        became = ops.treatment(kernel if name == "conv2d" else None) if ops else ""
         if kernel:
             name, became = f"{name} {kernel[0]}×{kernel[1]}", "unchanged" if kernel == (1, 1) else became
     else:
         return None
-    return name, became if surface else "planar (excluded)"
+    return name, became if ops else "planar (excluded)"

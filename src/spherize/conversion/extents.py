@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spherize._ops.healpix import HealpixOps
+from spherize._ops.pads import NO_PADS, Extent, Pads
 from spherize.conversion.aliases import Function, functions_named
 from spherize.conversion.call import Call
 from spherize.conversion.cropping import cropped, padded, recentred, strided
 from spherize.conversion.tracker import PLAIN, size_at
 from spherize.errors import NoSphericalForm
-from spherize.nn.faces import Faces
-from spherize.nn.pads import NO_PADS, Extent, Pads
 
 _PERMUTES, _MOVES = functions_named("permute"), functions_named("movedim moveaxis")
 
@@ -79,7 +79,7 @@ def getitem(call: Call, function: Function, x: Tensor, index: Any) -> Tensor:
     whole, untouched = cut(x, cuts, slice(None), slice(None)), [..., *[slice(None)] * -min(extent.dims)]
     if not is_strided:
         return cropped(call, whole, extent, change, y)
-    if isinstance(call.surface, Faces) or (max(extent.pads[:2]) > 0 and not extent.is_filled):
+    if isinstance(call.ops, HealpixOps) or (max(extent.pads[:2]) > 0 and not extent.is_filled):
         view = cut(whole, untouched, slice(rows.start, rows.stop), slice(columns.start, columns.stop))
         filled = cropped(call, whole, extent, change, view, must_fill=True)
         y = cut(filled, untouched, slice(None, None, rows.step), slice(None, None, columns.step))
@@ -245,7 +245,7 @@ def _piece(call: Call, x: Tensor, dim: int, start: int, piece: Tensor) -> Tensor
 
 def _flipped(call: Call, x: Tensor, extent: Extent, dims: list[int]) -> Extent:
     (left, right, top, bottom), (rows, columns) = extent.pads, extent.dims
-    if isinstance(call.surface, Faces) and (rows in dims or columns in dims):
+    if isinstance(call.ops, HealpixOps) and (rows in dims or columns in dims):
         raise NoSphericalForm("flipping the faces of a HEALPix map has no meaning on the sphere")
     if columns in dims and size_at(x, extent.dims) in call.tracker.grown:
         raise NoSphericalForm(

@@ -15,17 +15,17 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from spherize.conversion.blame import is_in_compiled_graph
+from spherize._ops.base import SphericalOps
+from spherize._ops.face_layout import is_faces
+from spherize._ops.healpix import HealpixOps
+from spherize._ops.tensors import tensors_in
 from spherize.conversion.call import Call
+from spherize.conversion.errors import is_in_compiled_graph
 from spherize.conversion.positions import PositionTables
 from spherize.conversion.tracker import name_of
 from spherize.errors import NoSphericalForm
-from spherize.nn.calls import tensors_in
-from spherize.nn.face_layout import is_faces
-from spherize.nn.faces import Faces
-from spherize.nn.surface import Surface
 
-Watcher = Callable[[Surface | None, Callable[..., Any], Any, Any, Any], None]
+Watcher = Callable[[SphericalOps | None, Callable[..., Any], Any, Any, Any], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 _PLANAR_OPERATORS = {"conv2d", "convolution", "deform_conv2d", "mkldnn_convolution", "im2col", "col2im"}
@@ -80,18 +80,18 @@ class Inspector:
         return True
 
     def watch(self, run: Callable[..., Any], function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        surface, tables = self.call.surface, self.tables
+        ops, tables = self.call.ops, self.tables
         assert tables is not None
         name = name_of(function)
         tensors = tensors_in(args, kwargs)
-        if surface is not None:
+        if ops is not None:
             tables.check(name, tensors, args, kwargs)
             if not tables.is_fixed(name, tensors):
-                _refuse_planar_windows(surface, function, name, args, kwargs)
+                _refuse_planar_windows(ops, function, name, args, kwargs)
         result = run(self.call, function, args, kwargs)
-        tables.follow(function, name, tensors, args, kwargs, result, is_excluded=surface is None)
+        tables.follow(function, name, tensors, args, kwargs, result, is_excluded=ops is None)
         if self.watcher is not None:
-            self.watcher(surface, function, args, kwargs, result)
+            self.watcher(ops, function, args, kwargs, result)
         return result
 
     def finish(self) -> None:
@@ -104,7 +104,7 @@ class Inspector:
 
 
 def _refuse_planar_windows(
-    surface: Surface, function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]
+    ops: SphericalOps, function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]
 ) -> None:
     x, options = args[0] if args else None, [*args[1:], *kwargs.values()]
     if not isinstance(x, Tensor):
@@ -119,7 +119,7 @@ def _refuse_planar_windows(
         is_planar = x.dim() >= 4 and dimension % x.dim() >= 2 and size > step
     else:
         crosses_faces = name in _FOURIER or (name == "roll" and _rolls_pixels(x, options))
-        is_planar = crosses_faces and isinstance(surface, Faces) and is_faces(x)
+        is_planar = crosses_faces and isinstance(ops, HealpixOps) and is_faces(x)
     if is_planar and not is_in_compiled_graph():
         raise NoSphericalForm(f"`{name}` has no spherical form")
 

@@ -16,18 +16,18 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
+from spherize._ops.healpix import HealpixOps
+from spherize._ops.tensors import is_recomputing, map_tensors, tensors_in
 from spherize.conversion import rules
 from spherize.conversion.arguments import Places, known_others, run_with_maps, stated_others
-from spherize.conversion.blame import blame
 from spherize.conversion.call import Call
 from spherize.conversion.dry_run import dry_run
+from spherize.conversion.errors import blame
+from spherize.conversion.info import ConversionInfo
 from spherize.conversion.inspection import Inspector
 from spherize.conversion.positions import excluded_tables
-from spherize.conversion.site import Site
 from spherize.conversion.windows import WINDOWS
 from spherize.errors import InputError
-from spherize.nn.calls import is_recomputing, map_tensors, tensors_in
-from spherize.nn.faces import Faces
 from spherize.stencil import is_eager, needs_plain_operators, one_call
 
 FX_WAY_OUT = (
@@ -54,7 +54,7 @@ class _Spherical(TorchFunctionMode):
                 call.tracker.carry_past([x for x in args if isinstance(x, Tensor)], result)
                 return result
             return rules.run(call, func, args, kwargs)
-        if func in WINDOWS and call.surface is not None and _recording() != self.began_recording:
+        if func in WINDOWS and call.ops is not None and _recording() != self.began_recording:
             _refuse_bare_checkpoint()
         if self.inspector is not None and self.inspector.is_watching(func, args, sys._getframe(1)):
             result = self.inspector.watch(rules.run, func, args, kwargs)
@@ -93,35 +93,37 @@ def _refuse_bare_checkpoint() -> None:
             )
 
 
-def run_at(site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+def run_at(
+    info: ConversionInfo, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any
+) -> Any:
     """Call a method of `module` under `site`'s rules."""
     for place in reversed(range(torch._C._len_torch_function_stack())):
         if isinstance(mode := torch._C._get_function_stack_at(place), _Spherical):
             break
     else:
         with one_call():
-            return _run_outermost(site, method, module, args, kwargs)
+            return _run_outermost(info, method, module, args, kwargs)
     call = mode.call
-    if site.planar_tables:
+    if info.planar_tables:
         call.tables += [x for x in excluded_tables(module) if not any(x is y for y in call.tables)]
-    outer = call.surface
-    if outer is site.surface or outer == site.surface:
+    outer = call.ops
+    if outer is info.ops or outer == info.ops:
         return method(module, *args, **kwargs)
-    call.surface = site.surface
+    call.ops = info.ops
     try:
-        if site.surface is None or site.name:
+        if info.ops is None or info.name:
             return method(module, *args, **kwargs)
-        return site.surface.call(lambda *a, **k: method(module, *a, **k), args, kwargs)
+        return info.ops.call(lambda *a, **k: method(module, *a, **k), args, kwargs)
     finally:
-        call.surface = outer
+        call.ops = outer
 
 
 def _run_outermost(
-    site: Site, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any
+    info: ConversionInfo, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any
 ) -> Any:
-    surface, name, others = site.surface, method.__name__, None
+    ops, name, others = info.ops, method.__name__, None
     if is_dynamo_compiling():
-        from spherize.nn.compiling import example_of
+        from spherize._ops.compiling import example_of
 
         keeps_layout, others = inspect_untraced(id(module), name, example_of(args), example_of(kwargs))
     elif any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values())):
@@ -132,10 +134,10 @@ def _run_outermost(
         )
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        if keeps_layout and isinstance(surface, Faces) and not site.name:
+        if keeps_layout and isinstance(ops, HealpixOps) and not info.name:
             args, kwargs = map_tensors(lambda x: x.contiguous(), (args, kwargs))
-        call = Call(surface, tensors_in(args, kwargs), keeps_layout)
-        if site.planar_tables:
+        call = Call(ops, tensors_in(args, kwargs), keeps_layout)
+        if info.planar_tables:
             call.tables += excluded_tables(module)
         if is_dynamo_compiling():
             with _Spherical(call, None):
@@ -147,7 +149,7 @@ def _run_outermost(
             with _Spherical(call, inspector):
                 result = method(module, *args, **kwargs)
         except Exception as error:
-            blame(error, module, site.name)
+            blame(error, module, info.name)
             raise
         finally:
             call.tracker.release(result)
@@ -158,21 +160,19 @@ def _run_outermost(
         return result
 
     # Only the root of a converted model meets maps as users hold them.
-    if surface is None or site.name:
+    if ops is None or info.name:
         return run(*args, **kwargs)
-    if not isinstance(surface, Faces):
-        return surface.call(run, args, kwargs)
+    if not isinstance(ops, HealpixOps):
+        return ops.call(run, args, kwargs)
 
     def run_on_faces(args: Any, kwargs: Any, others: Places) -> Any:
-        return surface.call_with(run, args, kwargs, others)
+        return ops.call_with(run, args, kwargs, others)
 
-    is_one = (
-        name == "forward" and len(args) > 0 and surface.needs_batch(args[0]) and _begins_with_maps(module)
-    )
+    is_one = name == "forward" and len(args) > 0 and ops.needs_batch(args[0]) and _begins_with_maps(module)
     if is_one:
         args = (args[0][None], *args[1:])
-    if site.maps is not None and name == "forward":
-        result = run_on_faces(args, kwargs, stated_others(method, site.maps, args, kwargs))
+    if info.maps is not None and name == "forward":
+        result = run_on_faces(args, kwargs, stated_others(method, info.maps, args, kwargs))
     elif others is not None:
         result = run_on_faces(args, kwargs, others)
     else:
@@ -190,7 +190,7 @@ def inspect_untraced(number: int, method: str, args: Any, kwargs: Any) -> tuple[
 
     Returns whether the graph must keep the planar layout, and the places of the tensors that are no maps.
     """
-    from spherize.nn.compiling import from_example
+    from spherize._ops.compiling import from_example
 
     module = MODULES[number]
     try:

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from spherize._ops.tensors import tensors_in
 from spherize.conversion.aliases import memory_of, written
-from spherize.conversion.site import site_of
+from spherize.conversion.info import info_of
 from spherize.conversion.tracker import Tracker, size_at
 from spherize.errors import InputError, NoSphericalForm
-from spherize.nn.calls import tensors_in
 from spherize.stencil import is_eager
 
 Sources = tuple[str, ...]  # the names of the model's tensors that a fixed one was made from
@@ -171,14 +171,14 @@ class PositionTables:
 
 
 def excluded_tables(module: nn.Module) -> list[Tensor]:
-    site = site_of(module)
-    return [attrgetter(path)(module) for path in site.planar_tables] if site else []
+    info = info_of(module)
+    return [attrgetter(path)(module) for path in info.planar_tables] if info else []
 
 
 def _own_tensors(model: nn.Module) -> list[tuple[Tensor, str]]:
     """The parameters, buffers and tensor attributes that are not excluded, with their names."""
     found, excluded = [], {id(x) for module in model.modules() for x in excluded_tables(module)}
-    for path, module in model.named_modules(prefix=site.name if (site := site_of(model)) else ""):
+    for path, module in model.named_modules(prefix=info.name if (info := info_of(model)) else ""):
         for key, x in (vars(module) | module._parameters | module._buffers).items():
             if isinstance(x, Tensor) and id(x) not in excluded:
                 found.append((x, f"{path}.{key}".lstrip(".")))

@@ -7,18 +7,18 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from spherize._conv import dense
+from spherize._conv.window import Size
+from spherize._ops.pads import NO_PADS, Pads
+from spherize._ops.tensors import is_channels_last, tensors_in
 from spherize.conversion import extents
 from spherize.conversion.aliases import FOLLOWED, Function
-from spherize.conversion.blame import is_in_compiled_graph
 from spherize.conversion.call import Call
 from spherize.conversion.cropping import as_part
+from spherize.conversion.errors import is_in_compiled_graph
 from spherize.conversion.tracker import size_at
 from spherize.conversion.windows import LAYERS, WINDOWS, window
 from spherize.errors import NoSphericalForm
-from spherize.nn import dense
-from spherize.nn.calls import is_channels_last, tensors_in
-from spherize.nn.pads import NO_PADS, Pads
-from spherize.nn.window import Size
 
 ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
 SHUFFLES = (torch.pixel_shuffle, torch.pixel_unshuffle)
@@ -36,9 +36,9 @@ def run(call: Call, function: Function, args: Any, kwargs: Any) -> Any:
             result = call.planar(function, args, kwargs)
             call.tracker.lost += [size_at(y) for y in tensors_in([result]) if y.dim() > 2]
             return result
-        if call.tracker.grown and args and function in _MOVES and call.surface is not None:
+        if call.tracker.grown and args and function in _MOVES and call.ops is not None:
             return _keep_grown(call, function, args, kwargs)
-        if call.surface is not None:
+        if call.ops is not None:
             return _RULES[function](call, function, *args, **kwargs)
         if function in WINDOWS:
             return _excluded_window(call, function, *args, **kwargs)
@@ -95,8 +95,8 @@ def _adaptive_pool(
 ) -> Any:
     pooled = function(input, output_size, *args, **kwargs)
     bins, extent = pooled[0] if isinstance(pooled, tuple) else pooled, call.tracker.extent(input)
-    assert call.surface is not None
-    call.surface.check_bins(bins)
+    assert call.ops is not None
+    call.ops.check_bins(bins)
     if extent is not None and bins.shape[-1] == input.shape[-1]:
         call.tracker.tag(bins, extent._replace(pads=Pads(*extent.pads[:2])))
     return pooled

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from spherize.nn.calls import is_recomputing, tensors_in
-from spherize.nn.pads import EXTENT, NO_PADS, Extent
+from spherize._ops.pads import EXTENT, NO_PADS, Extent
+from spherize._ops.tensors import is_recomputing, tensors_in
 
 Size = tuple[int, int]
 PLAIN = Extent()

@@ -6,15 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spherize._conv.window import Axis, pair
+from spherize._ops.equirect import EquirectOps
+from spherize._ops.pads import NO_PADS, Extent, Pads
 from spherize.conversion.aliases import Function
 from spherize.conversion.call import Call
 from spherize.conversion.cropping import PART, STRETCHED, as_part, note_stride, recentred
 from spherize.conversion.tracker import PLAIN, Size, Tracker, size_at
 from spherize.errors import InputError, NoSphericalForm
 from spherize.nn import functional
-from spherize.nn.cylinder import Cylinder
-from spherize.nn.pads import NO_PADS, Extent, Pads
-from spherize.nn.window import Axis, pair
 
 # Each becomes the surface's method of this name.
 WINDOWS: dict[Function, str] = {
@@ -53,9 +53,9 @@ _TRANSPOSED = "it slides a window over a transposed map, whose rows would join t
 
 
 def window(call: Call, function: Function, input: Tensor, *args: Any, **kwargs: Any) -> Any:
-    surface, tracker, is_layer = call.surface, call.tracker, function in LAYERS
+    ops, tracker, is_layer = call.ops, call.tracker, function in LAYERS
     name = LAYERS[function] if is_layer else WINDOWS[function]
-    operate = vars(function)["__wrapped__"] if is_layer else getattr(surface, name)
+    operate = vars(function)["__wrapped__"] if is_layer else getattr(ops, name)
     if input.dim() != 4 and (input.dim() != 3 or name == "interpolate"):
         return operate(input, *args, **kwargs)
     extent = tracker.extent(input)
@@ -64,7 +64,7 @@ def window(call: Call, function: Function, input: Tensor, *args: Any, **kwargs: 
     if extent is None and size_at(input) not in tracker.sizes:
         _check_origin(tracker, input)
         tracker.note_whole(input)
-    is_equirect = is_layer or isinstance(surface, Cylinder)
+    is_equirect = is_layer or isinstance(ops, EquirectOps)
     options = {**dict(zip(_ARGUMENTS[name], args, strict=False)), **kwargs} if is_equirect else {}
     if extent is not None and is_equirect and not _is_whole(call, name, options, extent):
         result = getattr(F, name)(input, *args[: 6 if name == "conv2d" else None], **kwargs)
@@ -113,11 +113,11 @@ def _check_origin(tracker: Tracker, x: Tensor) -> None:
 
 def _is_whole(call: Call, name: str, options: dict[str, Any], extent: Extent) -> bool:
     """Whether the map has all its columns. If not, the window must stay within each, or is refused."""
-    assert call.surface is not None
+    assert call.ops is not None
     if call.tracker.is_recomputing and extent.spare_columns >= 0:
         return True
     kernel = _kernel(options) if name != "interpolate" else (1, 1)
-    follows_latitude = name == "conv2d" and call.surface.treatment(kernel) != "wrap"
+    follows_latitude = name == "conv2d" and call.ops.treatment(kernel) != "wrap"
     if extent.pads.bottom < 0 and follows_latitude:
         raise NoSphericalForm("it convolves a band of a map's rows, which would be taken for pole to pole")
     if extent.spare_columns >= 0 and extent.dims == PLAIN.dims:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.console import ahead, core_count
-from spherize.data.augmentation import Augmentation, Rotations, rotations
+from spherize.console import core_count, prefetch
 from spherize.data.samples import Samples
-from spherize.data.symmetry import spin_steps
 from spherize.grids.grid import Floats, Integers
+from spherize.transforms.augmentation import Augmentation, Rotations, rotations
+from spherize.transforms.symmetry import spin_steps
 
 Batch = tuple[NDArray[Any], NDArray[Any]]
 _MIN_BATCHES, _MAX_THREADS = 8, 8
@@ -21,7 +21,7 @@ _MIN_SIZE = 8
 
 def _loaded(batch: Callable[[int], Batch], numbers: range) -> Iterator[Batch]:
     threads = min(core_count(), _MAX_THREADS)
-    return ahead(batch, numbers, threads, 2 * threads)
+    return prefetch(batch, numbers, threads, 2 * threads)
 
 
 @dataclass
@@ -43,12 +43,12 @@ class FixedBatches:
         everything = range(len(self.samples))
         return _loaded(lambda n: self.batch(np.array(everything[n * self.size :][: self.size])), numbers)
 
-    def truths(self) -> Iterator[NDArray[Any]]:
+    def targets(self) -> Iterator[NDArray[Any]]:
         """Each batch's targets, without the work of drawing its inputs."""
         for indices in np.split(
             np.arange(len(self.samples)), range(self.size, len(self.samples), self.size)
         ):
-            yield self.samples.truths(indices, self.poses(indices))
+            yield self.samples.draw_targets(indices, self.poses(indices))
 
     def poses(self, indices: Integers) -> Floats:
         if self.rotations == "none":
@@ -58,7 +58,7 @@ class FixedBatches:
 
     def batch(self, indices: Integers) -> Batch:
         poses = self.poses(indices)
-        return self.samples.maps(indices, poses), self.samples.truths(indices, poses)
+        return self.samples.maps(indices, poses), self.samples.draw_targets(indices, poses)
 
 
 @dataclass
@@ -100,7 +100,7 @@ class TrainingBatches:
             poses = turns @ self.augmentation.poses(len(indices), random, spin_steps(samples.inputs.grid))
             maps = samples.maps(indices, poses)
             self.augmentation.degrade(maps, random)
-            return maps, samples.truths(indices, poses)
+            return maps, samples.draw_targets(indices, poses)
 
         return _loaded(batch, range(len(self)))
 

@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from spherize.data.readers import Item, Reader
 from spherize.data.unpacking import remove_all, unpacked_paths
 from spherize.errors import InputError
-from spherize.io.whole import PARTIAL, writing
+from spherize.io.atomic_write import PARTIAL, atomic_write
 
 # Raise this whenever the same file and options would give another array.
 REVISION = 3
@@ -62,7 +62,7 @@ def _named(folder: Path, pattern: str) -> list[Path]:
     return [path for path in folder.glob("*") if re.fullmatch(pattern, path.name) and not path.is_symlink()]
 
 
-class Shelf:
+class ArrayCache:
     """The arrays of one reader. An entry is its bytes, then their CRC-32."""
 
     def __init__(self, reader: Reader) -> None:
@@ -86,7 +86,7 @@ class Shelf:
             raise InputError(f"{item.path}: changed while it was in use; start again")
         entry = values + _checksum(values)
         try:
-            with writing(self.folder / digest) as file:
+            with atomic_write(self.folder / digest) as file:
                 file.write(entry)
         except InputError as error:  # not this item's fault, so it must not be listed among bad files
             raise unwritable(error) from error

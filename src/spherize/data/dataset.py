@@ -12,14 +12,24 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from spherize.console import note, on_all_cores
-from spherize.data.cache import Shelf
-from spherize.data.readers import DIGIT, FIELDS, RGB, RGBD, Item, Reader, Reading, input_reader, reads_maps
+from spherize.data.cache import ArrayCache
+from spherize.data.readers import (
+    DIGIT,
+    FIELDS,
+    RGB,
+    RGBD,
+    Item,
+    PreprocessConfig,
+    Reader,
+    input_reader,
+    reads_maps,
+)
 from spherize.data.samples import Cached, Samples, Source
 from spherize.errors import InputError, all_or_refuse
 from spherize.grids import Equirect, Grid, Healpix
-from spherize.io.fits import is_ring
-from spherize.io.map_file import read_as
-from spherize.io.maps import IGNORED, Map, Options
+from spherize.io.maps.fits import is_ring
+from spherize.io.maps.map import IGNORED, Map, Options
+from spherize.io.maps.map_file import read_as
 from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
 
 Task = Literal["classification", "segmentation", "regression", "map regression"]
@@ -54,7 +64,7 @@ class Dataset(ABC):
     def prepare(
         self,
         splits: Sequence[str],
-        reading: Reading,
+        reading: PreprocessConfig,
         outputs: list[str] | None = None,
         skip_bad: bool = False,
     ) -> Prepared:
@@ -95,7 +105,7 @@ class Files(Dataset):
             return {"channels": f"{FIELDS}:1"}
         return {}
 
-    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader | None:
+    def target_reader(self, reading: PreprocessConfig, outputs: list[str] | None) -> Reader | None:
         return None
 
     @abstractmethod
@@ -110,7 +120,7 @@ class Files(Dataset):
     def prepare(
         self,
         splits: Sequence[str],
-        reading: Reading,
+        reading: PreprocessConfig,
         outputs: list[str] | None = None,
         skip_bad: bool = False,
     ) -> Prepared:
@@ -120,9 +130,9 @@ class Files(Dataset):
             )
         self.check(splits, outputs)
         readers = [input_reader(reading), self.target_reader(reading, outputs)]
-        shelves = [Shelf(reader) for reader in readers if reader]
+        shelves = [ArrayCache(reader) for reader in readers if reader]
         listed = [(split, item) for split in splits for item in self.items[split]]
-        results = self._stock(shelves, [item for _, item in listed])
+        results = self._populate(shelves, [item for _, item in listed])
         skipped = self.problems + [str(result) for result in results if isinstance(result, InputError)]
         if not skip_bad:
             all_or_refuse(map(InputError, skipped))
@@ -154,10 +164,10 @@ class Files(Dataset):
         skies = (item.path for item in kept.get("train", ()) if suffix_of(item.path) in FITS_SUFFIXES)
         return Prepared(samples, outputs, digest.hexdigest(), tuple(skipped), any(map(is_ring, skies)))
 
-    def _stock(self, shelves: list[Shelf], items: list[Item]) -> list[tuple[str, ...] | InputError]:
+    def _populate(self, shelves: list[ArrayCache], items: list[Item]) -> list[tuple[str, ...] | InputError]:
         """Fill the cache on all cores. Other processes wait, and then find it full."""
 
-        def stock(item: Item) -> tuple[str, ...]:
+        def populate(item: Item) -> tuple[str, ...]:
             digests = tuple(shelf.reader.digest(item) for shelf in shelves)
             for shelf, digest in zip(shelves, digests, strict=True):
                 shelf.array(item, digest)
@@ -166,7 +176,7 @@ class Files(Dataset):
         shelves[0].folder.mkdir(parents=True, exist_ok=True)
         name = hashlib.sha256(bytes(self.folder.resolve())).hexdigest()[:24]
         with FileLock(shelves[0].folder / f".{name}.lock"):
-            return list(on_all_cores(stock, items, "Reading"))
+            return list(on_all_cores(populate, items, "Reading"))
 
 
 def check_targets(folder: Path, splits: dict[str, Samples]) -> None:

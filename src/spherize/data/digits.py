@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from spherize.data.samples import Source
 from spherize.grids import Grid, RingGrid
-from spherize.grids.grid import Floats, Integers, Singles
+from spherize.grids.grid import Float32Array, Floats, Integers
 from spherize.jit import kernel
 from spherize.meshes.vectors import dot, point
 from spherize.plan_cache import cached
@@ -28,11 +28,11 @@ class Digits(Source):
     def fingerprint(self, item: int) -> int:
         return 2 * int(item) + (self.split == "test")
 
-    def draw(self, items: Integers, poses: Floats) -> Singles:
+    def draw(self, items: Integers, poses: Floats) -> Float32Array:
         return draw_digits(self.images[items], poses, self.grid)
 
 
-def draw_digits(images: NDArray[np.uint8], poses: Floats, grid: Grid) -> Singles:
+def draw_digits(images: NDArray[np.uint8], poses: Floats, grid: Grid) -> Float32Array:
     """Maps (B, 1, *grid.shape), from 0 to 1. Unposed, a digit is upright and centred on −x."""
     maps = np.zeros((len(images), grid.size), np.float32)
     unposes = np.ascontiguousarray(np.linalg.inv(poses), np.float64)
@@ -46,7 +46,7 @@ def _directions(grid: Grid) -> Floats:
 
 
 @kernel
-def _draw(framed: NDArray[np.uint8], unposes: Floats, directions: Floats, maps: Singles) -> None:
+def _draw(framed: NDArray[np.uint8], unposes: Floats, directions: Floats, maps: Float32Array) -> None:
     """Read each image bilinearly. It has a frame of zeros, so that no tap needs a test of its own."""
     height, width = framed.shape[1] - 2, framed.shape[2] - 2
     scale = 0.5 / math.tan(HALF_ANGLE / 2)

@@ -11,12 +11,12 @@ import numpy as np
 from spherize.console import on_all_cores, progress_bar
 from spherize.data.cache import REVISION, cache_folder, unwritable
 from spherize.data.inputs import item_at
-from spherize.data.readers import RGBD, Reading, input_reader
+from spherize.data.readers import RGBD, PreprocessConfig, input_reader
 from spherize.errors import InputError, naming
-from spherize.grids.grid import Singles
+from spherize.grids.grid import Float32Array
 from spherize.io.suffixes import GLTF_SUFFIXES
 
-Embed = Callable[[list[Path]], Iterable[Singles | InputError]]
+Embed = Callable[[list[Path]], Iterable[Float32Array | InputError]]
 # A file can change again within its timestamp's resolution, so a newer one is hashed at every search.
 SETTLED_SECONDS = 2
 SAVED_AT_ONCE = 256
@@ -27,11 +27,11 @@ TABLES = ("digests", "vectors")
 class Embeddings:
     """Hashing a folder takes seconds, so a digest is kept while its file's stamp stays the same."""
 
-    def __init__(self, model_key: str, reading: Reading) -> None:
+    def __init__(self, model_key: str, reading: PreprocessConfig) -> None:
         self.path = cache_folder() / "embeddings" / f"v{REVISION}-{model_key[:24]}" / "index.sqlite"
         self.reading, self.reader = reading, input_reader(reading)
 
-    def of(self, files: Sequence[Path], embed: Embed) -> list[Singles | InputError]:
+    def of(self, files: Sequence[Path], embed: Embed) -> list[Float32Array | InputError]:
         """Each file's embedding or its error. Only content that is new reaches `embed`."""
         digests, vectors = self._stored()
         stamps = {file: _stamp(file) for file in files}

@@ -13,28 +13,38 @@ from torch import Tensor
 
 from spherize.data.digits import draw_digits
 from spherize.data.layouts.pairs import depth_beside
-from spherize.data.readers import DIGIT, RGB, RGBD, Item, Maps, Meshes, Reading, channel_count, reads_maps
+from spherize.data.readers import (
+    DIGIT,
+    RGB,
+    RGBD,
+    Item,
+    Maps,
+    Meshes,
+    PreprocessConfig,
+    channel_count,
+    reads_maps,
+)
 from spherize.errors import InputError, naming
 from spherize.grids import Healpix
-from spherize.grids.grid import Singles
-from spherize.io import read_mesh
-from spherize.io.map_file import as_kind
-from spherize.io.maps import Map, as_floats
-from spherize.io.npy import array_as_map, read_npy
+from spherize.grids.grid import Float32Array
+from spherize.io.maps.map import Map, as_floats
+from spherize.io.maps.map_file import as_kind
+from spherize.io.maps.npy import array_as_map, read_npy
+from spherize.io.shapes.mesh_file import read_mesh
 from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
 from spherize.meshes import Mesh
-from spherize.meshes.portrait import portrait
+from spherize.plots.preview import preview
 
 Input = str | PathLike[str] | Mesh | Map | NDArray[Any] | Tensor
 
 
-def item_at(path: Path, reading: Reading) -> Item:
+def item_at(path: Path, reading: PreprocessConfig) -> Item:
     return Item(path, None, depth_beside(path) if reading.channels == RGBD else None)
 
 
 @dataclass(frozen=True)
 class Inputs:
-    reading: Reading
+    reading: PreprocessConfig
     keeps_source: bool
     array_order: str | None = "nested"  # of HEALPix arrays in memory; without one, they are refused
 
@@ -50,7 +60,7 @@ class Inputs:
             )
         return [inputs] if isinstance(inputs, str | PathLike | Mesh | Map) else list(inputs)
 
-    def read(self, item: Input) -> tuple[Singles, Map | None]:
+    def read(self, item: Input) -> tuple[Float32Array, Map | None]:
         """The network's input, and the map that it was made from."""
         if isinstance(item, Tensor):
             item = item.detach().cpu().to(torch.float32 if item.is_floating_point() else item.dtype).numpy()
@@ -63,14 +73,14 @@ class Inputs:
 
     def likeness(self, path: Path) -> NDArray[Any]:
         """A small image by which a person knows the file."""
-        from spherize.io.picture import first_panel
+        from spherize.plots.maps import first_panel
 
         if suffix_of(path) in MESH_SUFFIXES:
-            return portrait(read_mesh(path, self.reading.up))[..., None].repeat(3, axis=2)
+            return preview(read_mesh(path, self.reading.up))[..., None].repeat(3, axis=2)
         is_photo = self.reading.channels in (RGB, RGBD)
         return first_panel(Map(self.read(path)[0], self.reading.grid, "photo" if is_photo else "values"))
 
-    def _resampled(self, item: Any) -> tuple[Singles, Map]:
+    def _resampled(self, item: Any) -> tuple[Float32Array, Map]:
         reader = Maps(self.reading)
         if isinstance(item, str | PathLike):
             return reader.framed(item_at(Path(item), self.reading))
@@ -87,7 +97,7 @@ class Inputs:
             item = as_kind(item, reader.kind)
             return reader.on_grid(item, self.shape[0]), item
 
-    def _projection(self, item: Any) -> Singles:
+    def _projection(self, item: Any) -> Float32Array:
         name, channels, grid = "an array", self.reading.channels, self.reading.grid
         if isinstance(item, str | PathLike):
             name = str(item)

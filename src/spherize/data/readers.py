@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from spherize.errors import InputError, naming
 from spherize.grids import RingGrid
-from spherize.grids.grid import Floats, Singles
-from spherize.io import MeshFile, read_mesh
-from spherize.io.map_file import read_as
-from spherize.io.maps import IGNORED, MISSING_DEPTH, Kind, Map, Options, distinct
+from spherize.grids.grid import Float32Array, Floats
+from spherize.io.maps.map import IGNORED, MISSING_DEPTH, Kind, Map, Options, distinct
+from spherize.io.maps.map_file import read_as
+from spherize.io.shapes.mesh_file import MeshFile, read_mesh
 from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
 from spherize.meshes import Mesh, Projection
 from spherize.meshes.alignment import ALIGNMENTS
@@ -29,7 +29,7 @@ class Item(NamedTuple):
     depth: Path | None = None
 
 
-class Reading(NamedTuple):
+class PreprocessConfig(NamedTuple):
     """The part of a recipe that says how files are read."""
 
     grid: RingGrid
@@ -44,7 +44,7 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader(ABC):
-    reading: Reading
+    reading: PreprocessConfig
     dtype: ClassVar[str] = "<f4"
 
     @property
@@ -95,7 +95,7 @@ class Meshes(Reader):
     def read(self, item: Item) -> NDArray[Any]:
         return self.map_of(read_mesh(item.path, self.reading.up))
 
-    def map_of(self, mesh: Mesh, pose: Floats | None = None) -> Singles:
+    def map_of(self, mesh: Mesh, pose: Floats | None = None) -> Float32Array:
         """With `align`, a pose acts along the shape's own axes, and the shape is then aligned again."""
         settled = ALIGNMENTS[self.reading.align]
         return self.projection(settled(mesh if pose is None else settled(mesh).transformed(pose)))
@@ -225,7 +225,7 @@ class Masks(TargetMaps):
         return [known[value] for value in stored]
 
 
-def input_reader(reading: Reading) -> Meshes | Maps:
+def input_reader(reading: PreprocessConfig) -> Meshes | Maps:
     return Maps(reading) if reads_maps(reading.channels) else Meshes(reading)
 
 
@@ -233,7 +233,7 @@ def reads_maps(channels: str) -> bool:
     return channels in (RGB, RGBD) or channels.startswith(FIELDS)
 
 
-def channel_count(reading: Reading) -> int:
+def channel_count(reading: PreprocessConfig) -> int:
     if fields := re.fullmatch(rf"{FIELDS}:([1-9]\d{{0,3}})", reading.channels):
         return int(fields[1])
     counts = {DIGIT: 1, RGB: 3, RGBD: 4}

@@ -11,13 +11,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.data.cache import Shelf
+from spherize.data.cache import ArrayCache
 from spherize.data.readers import Item, Meshes
-from spherize.data.symmetry import pixel_order
 from spherize.grids import RingGrid
-from spherize.grids.grid import Floats, Integers, Singles
-from spherize.io import read_mesh
-from spherize.io.maps import IGNORED
+from spherize.grids.grid import Float32Array, Floats, Integers
+from spherize.io.maps.map import IGNORED
+from spherize.io.shapes.mesh_file import read_mesh
+from spherize.transforms.symmetry import pixel_order
 
 
 class Source(ABC):
@@ -47,7 +47,9 @@ class Source(ABC):
 class Cached(Source):
     """Arrays that stream from the cache, so that memory does not grow with their number."""
 
-    def __init__(self, folder: Path, items: Sequence[Item], digests: Sequence[str], shelf: Shelf) -> None:
+    def __init__(
+        self, folder: Path, items: Sequence[Item], digests: Sequence[str], shelf: ArrayCache
+    ) -> None:
         self.folder, self.items, self.digests, self.shelf = folder, items, digests, shelf
         self.grid = shelf.reader.reading.grid
 
@@ -91,7 +93,7 @@ class Samples:
     items: Integers
     inputs: Source
     targets: Source | NDArray[Any]
-    soft_labels: Singles | None = None  # probabilities to learn in place of the classes
+    soft_labels: Float32Array | None = None  # probabilities to learn in place of the classes
 
     def __len__(self) -> int:
         return len(self.items)
@@ -119,7 +121,7 @@ class Samples:
     def maps(self, indices: Integers, poses: Floats) -> NDArray[Any]:
         return self.inputs.draw(self.items[indices], poses)
 
-    def truths(self, indices: Integers, poses: Floats) -> NDArray[Any]:
+    def draw_targets(self, indices: Integers, poses: Floats) -> NDArray[Any]:
         items = self.items[indices]
         if self.soft_labels is not None:
             return self.soft_labels[items]

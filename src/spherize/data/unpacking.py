@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from zipfile import ZipFile
 
-from spherize.io.whole import PARTIAL, partial_in, writing
+from spherize.io.atomic_write import PARTIAL, atomic_write, partial_in
 
 LOCK, _MANIFEST = ".unpacking", ".manifest"
 Stamps = dict[str, list[int]]  # by path: a file's size and time of change, and nothing for a folder
@@ -21,7 +21,7 @@ def unpack(archive: ZipFile, folder: Path) -> None:
     try:
         (partial / folder.name).mkdir()
         archive.extractall(partial / folder.name)  # which keeps every name inside, and makes no links
-        with writing(folder.parent / _MANIFEST) as file:
+        with atomic_write(folder.parent / _MANIFEST) as file:
             file.write(json.dumps(_stamps(partial / folder.name)).encode())
         (partial / folder.name).rename(folder)
     finally:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import torch
 
 Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
+Float32Array = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spherize.errors import InputError, naming
-from spherize.io.maps import IGNORED
+from spherize.io.maps.map import IGNORED
 from spherize.io.text import read_text
 
 _GAP = r"[\s,;:=]+"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spherize.grids import RingGrid
-from spherize.grids.grid import Floats, Integers, Singles
+from spherize.grids.grid import Float32Array, Floats, Integers
 from spherize.meshes.rasteriser import cast
 from spherize.meshes.rays import Rays, scattered_rays
 from spherize.plan_cache import cached
@@ -12,7 +12,7 @@ from spherize.plan_cache import cached
 HALF_SIDE = 0.98
 
 
-def side_views(centred: Floats, faces: Integers, grid: RingGrid) -> Singles:
+def side_views(centred: Floats, faces: Integers, grid: RingGrid) -> Float32Array:
     """Along parallel rays from the pixels' points on a cube: the first hit's height, and the thickness."""
     inside = centred * (HALF_SIDE / np.abs(centred).max())
     views = np.zeros((2, grid.size), np.float32)

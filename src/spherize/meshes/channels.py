@@ -6,17 +6,17 @@ import numpy as np
 
 from spherize.errors import InputWarning
 from spherize.grids import Equirect, Healpix, RingGrid
-from spherize.grids.grid import Floats, Integers, Singles
+from spherize.grids.grid import Float32Array, Floats, Integers
 from spherize.grids.healpix import base_faces
 from spherize.jit import kernel
 from spherize.meshes import meridians
 from spherize.meshes.alignment import squared_up
 from spherize.meshes.box import side_views
+from spherize.meshes.duplicate_faces import without_duplicate_faces
 from spherize.meshes.hull import convex_hull
 from spherize.meshes.mesh import Mesh, normalise
 from spherize.meshes.rasteriser import Faces, cast, face_at_origin, farthest_distances
 from spherize.meshes.rays import grid_rays, scattered_rays
-from spherize.meshes.twins import without_twins
 from spherize.meshes.vectors import Vector, dot, minus, normal_of, point, times, triangle
 from spherize.plan_cache import cached
 
@@ -26,7 +26,7 @@ STUDIO_RADIUS = 3.0
 LIGHTS = STUDIO_RADIUS * np.concatenate([np.eye(3), -np.eye(3)])
 
 
-def depth(mesh: Mesh, grid: RingGrid) -> Singles:
+def depth(mesh: Mesh, grid: RingGrid) -> Float32Array:
     """SWHDC, section IV-A: the farthest hit of the ray from the centre, and 0 for a miss."""
     distances = _farthest(*_surface(mesh, 1.0), grid)
     if distances.max() == 0:
@@ -34,7 +34,7 @@ def depth(mesh: Mesh, grid: RingGrid) -> Singles:
     return distances[None]
 
 
-def rays(mesh: Mesh, grid: RingGrid) -> Singles:
+def rays(mesh: Mesh, grid: RingGrid) -> Float32Array:
     """STM, section 4.2: the inward ray's length, and the cos and sin of its angle to the face's normal.
 
     The mesh's three channels come first, and then its convex hull's. A miss is 1, 0, 0.
@@ -49,7 +49,7 @@ def rays(mesh: Mesh, grid: RingGrid) -> Singles:
     return channels
 
 
-def shading(mesh: Mesh, grid: RingGrid) -> Singles:
+def shading(mesh: Mesh, grid: RingGrid) -> Float32Array:
     """STM, section 4.2: the grey that the camera over a pixel's base face sees toward its first hit."""
     vertices, faces = _surface(mesh, RAYS_RADIUS)
     reach, first_face = _first_hits(vertices, faces, grid)
@@ -73,10 +73,10 @@ def shading(mesh: Mesh, grid: RingGrid) -> Singles:
     return grey
 
 
-def box(mesh: Mesh, grid: RingGrid) -> Singles:
+def box(mesh: Mesh, grid: RingGrid) -> Float32Array:
     """With its walls turned onto the axes: depth from two centres, and the views from the sides."""
     vertices, faces = normalise(mesh)
-    vertices, faces = squared_up(vertices, faces), without_twins(vertices, faces)
+    vertices, faces = squared_up(vertices, faces), without_duplicate_faces(vertices, faces)
     # Unreferenced vertices lie at the centroid, which is inside the box.
     centred = vertices - [(column.min() + column.max()) / 2 for column in vertices.T]
     centred /= np.sqrt(np.einsum("vi,vi->v", centred, centred).max())
@@ -86,7 +86,7 @@ def box(mesh: Mesh, grid: RingGrid) -> Singles:
     return np.stack([*depths, *side_views(centred, faces, grid)])
 
 
-def size(mesh: Mesh, grid: RingGrid) -> Singles:
+def size(mesh: Mesh, grid: RingGrid) -> Float32Array:
     """The logarithm of the radius that the other channels scale away, the same at every pixel."""
     vertices, faces = normalise(mesh)
     lengths = [
@@ -97,16 +97,16 @@ def size(mesh: Mesh, grid: RingGrid) -> Singles:
 
 def _surface(mesh: Mesh, radius: float) -> tuple[Floats, Integers]:
     vertices, faces = normalise(mesh, radius)
-    return vertices, without_twins(vertices, faces)
+    return vertices, without_duplicate_faces(vertices, faces)
 
 
-def _farthest(vertices: Floats, faces: Integers, grid: RingGrid) -> Singles:
+def _farthest(vertices: Floats, faces: Integers, grid: RingGrid) -> Float32Array:
     if isinstance(grid, Equirect):
         return meridians.farthest_distances(vertices, faces, grid)
     return farthest_distances(vertices, faces, grid_rays(grid))
 
 
-def _first_hits(vertices: Floats, faces: Integers, grid: RingGrid) -> tuple[Singles, Faces]:
+def _first_hits(vertices: Floats, faces: Integers, grid: RingGrid) -> tuple[Float32Array, Faces]:
     """The face that the ray from each pixel p through the centre meets first, and t for that point t·p.
 
     That is the farthest hit along p; or, for a ray that passes the centre, the nearest along −p.
@@ -167,7 +167,12 @@ def _unit_normal(vertices: Floats, faces: Integers, face: int) -> Vector:
 
 @kernel
 def _length_cos_sin(
-    vertices: Floats, faces: Integers, directions: Floats, reach: Singles, face: Faces, out: Singles
+    vertices: Floats,
+    faces: Integers,
+    directions: Floats,
+    reach: Float32Array,
+    face: Faces,
+    out: Float32Array,
 ) -> None:
     for i in range(len(face)):
         cosine = sine = 0.0

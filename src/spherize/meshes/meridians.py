@@ -9,9 +9,12 @@ import math
 import numpy as np
 
 from spherize.grids import Equirect
-from spherize.grids.grid import Floats, Integers, Singles
+from spherize.grids.grid import Float32Array, Floats, Integers
 from spherize.jit import bare_kernel, step
-from spherize.lanes import (
+from spherize.meshes.cones import angles, cone, slack
+from spherize.meshes.vectors import Vector
+from spherize.plan_cache import cached
+from spherize.simd import (
     DOUBLES,
     add_product,
     doubles,
@@ -22,9 +25,6 @@ from spherize.lanes import (
     store,
     where_less,
 )
-from spherize.meshes.cones import angles, cone, slack
-from spherize.meshes.vectors import Vector
-from spherize.plan_cache import cached
 
 BINS_PER_ROW = 16
 # Past any row's t, and small enough to compute with.
@@ -33,7 +33,7 @@ FAR = 1e30
 PENALTY = 1e100
 
 
-def farthest_distances(vertices: Floats, faces: Integers, grid: Equirect) -> Singles:
+def farthest_distances(vertices: Floats, faces: Integers, grid: Equirect) -> Float32Array:
     """The distance along each pixel's ray to its farthest hit, and 0 for a miss."""
     tables = _tables(grid)
     least = np.full((len(tables[0]) // DOUBLES, grid.height, DOUBLES), np.inf, np.float32)
@@ -59,7 +59,7 @@ def _rasterise(
     seen_at: tuple[Floats, Floats],
     tables: tuple[Floats, Floats, Floats, Floats, Integers],
     width: int,
-    least: Singles,
+    least: Float32Array,
 ) -> None:
     """Keep each ray's least inverse distance, in `least` (strips of columns, rows, columns)."""
     cosines, sines, slopes, radii, row_at = tables

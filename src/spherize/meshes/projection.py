@@ -10,7 +10,7 @@ import numpy as np
 
 from spherize.errors import InputError
 from spherize.grids import Grid, RingGrid
-from spherize.grids.grid import Singles
+from spherize.grids.grid import Float32Array
 from spherize.memory import require
 from spherize.meshes.channels import box, depth, rays, shading, size
 from spherize.meshes.mesh import Mesh
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class Channels(NamedTuple):
     names: tuple[str, ...]
-    compute: Callable[[Mesh, RingGrid], Singles]  # (channels, pixels), ring after ring
+    compute: Callable[[Mesh, RingGrid], Float32Array]  # (channels, pixels), ring after ring
     scratch: int  # bytes a pixel besides the result, at their measured peak
 
 
@@ -63,7 +63,7 @@ class Projection:
     def shape(self) -> tuple[int, ...]:
         return len(self.names), *self.grid.shape
 
-    def __call__(self, mesh: Mesh) -> Singles:
+    def __call__(self, mesh: Mesh) -> Float32Array:
         with Call():
             parts = [CHANNELS[kind].compute(mesh, self.grid) for kind in self.kinds]
             rings = parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.grids.grid import Floats, Integers, Singles
+from spherize.grids.grid import Float32Array, Floats, Integers
 from spherize.jit import bare_kernel, kernel
 from spherize.meshes.cones import EDGE_ON, EDGE_TOLERANCE, angles, cone, slack
 from spherize.meshes.rays import Rays
@@ -24,13 +24,13 @@ Faces = NDArray[np.int32]
 class Hits(NamedTuple):
     """For each ray, the distances to its nearest and farthest hits (0 for a miss) and their faces."""
 
-    near: Singles
+    near: Float32Array
     near_face: Faces
-    far: Singles
+    far: Float32Array
     far_face: Faces
 
 
-def farthest_distances(vertices: Floats, faces: Integers, rays: Rays) -> Singles:
+def farthest_distances(vertices: Floats, faces: Integers, rays: Rays) -> Float32Array:
     """The distance along each ray to its farthest hit, and 0 for a miss."""
     least = np.full(rays.start[-1], np.inf, np.float32)
     _rasterise(vertices, faces, angles(vertices), rays, rays.cells, least, None)
@@ -71,8 +71,8 @@ def _rasterise(
     seen_at: tuple[Floats, Floats],
     rays: Rays,
     cells: Integers | None,
-    least: Singles,
-    more: tuple[Faces, Singles, Faces] | None,
+    least: Float32Array,
+    more: tuple[Faces, Float32Array, Faces] | None,
 ) -> None:
     """Keep each ray's least inverse distance; with `more`, also its face, the greatest and its face.
 

@@ -11,7 +11,7 @@ class Residual(nn.Sequential):
         return (input + super().forward(input)).relu_()
 
 
-class SideBySide(nn.ModuleList):
+class Ensemble(nn.ModuleList):
     def forward(self, input: Tensor) -> Tensor:
         return torch.cat([member(input) for member in self], dim=1) / len(self)
 
@@ -38,7 +38,7 @@ class Compact(Network):
             raise ValueError("width, pool and members are 1 or more")
         trunks = [_trunk(in_chans, width, stages, pool) for _ in range(members)]
         self.members = members
-        self.features = SideBySide(trunks) if members > 1 else trunks[0]
+        self.features = Ensemble(trunks) if members > 1 else trunks[0]
         self.pre_logits = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(drop_rate))
         self.head = nn.Linear(members * width * 2**stages, num_classes)
 

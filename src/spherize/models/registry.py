@@ -13,7 +13,7 @@ from spherize.grids import Grid, Healpix, network_grid
 from spherize.memory import exhausted_memory
 from spherize.models.compact import Compact
 from spherize.models.statistics import Statistics
-from spherize.models.stm_classifiers import AntiRotation, Mnist, Overall, Vgg11
+from spherize.models.stm_classifiers import AntiRotation, LateFusion, Mnist, Vgg11
 from spherize.models.stm_unet import UNet
 from spherize.models.unet import EncoderUNet
 
@@ -155,7 +155,7 @@ def _overall(
     shading = create_model(
         "stm_vgg11", method, in_chans=1, num_classes=num_classes, pretrained=pretrained, **options
     )
-    return Overall([depth, shading], [list(range(6)), [6]], num_classes or _OWN["stm_vgg11"][2])
+    return LateFusion([depth, shading], [list(range(6)), [6]], num_classes or _OWN["stm_vgg11"][2])
 
 
 def _refuse(name: str, options: dict[str, Any], error: Exception) -> NoReturn:

@@ -102,7 +102,7 @@ class AntiRotation(Vgg11):
         return torch.cat([x, branch], dim=1)
 
 
-class Overall(nn.Module):
+class LateFusion(nn.Module):
     """Joins the penultimate features of trained `parts` in one new linear layer.
 
     Each part reads its `channels` of the input. Parts are `frozen` unless the whole is being fine-tuned.
@@ -120,7 +120,7 @@ class Overall(nn.Module):
         ]
         self.head = nn.Linear(sum(widths), num_classes)
 
-    def train(self, mode: bool = True) -> "Overall":
+    def train(self, mode: bool = True) -> "LateFusion":
         super().train(mode)
         self.parts.train(mode and not self.frozen)  # or their batch norms would go on learning
         return self

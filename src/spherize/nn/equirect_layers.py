@@ -5,8 +5,8 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from spherize._ops.equirect import EquirectOps
 from spherize.nn import functional
-from spherize.nn.cylinder import Cylinder
 
 
 class SWHDConv2d(nn.Conv2d):
@@ -21,7 +21,7 @@ class SWHDConv2d(nn.Conv2d):
 
     def __init__(self, *args: Any, max_dilation: int = 4, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.max_dilation = Cylinder(max_dilation).max_dilation
+        self.max_dilation = EquirectOps(max_dilation).max_dilation
 
     def forward(self, input: Tensor) -> Tensor:
         padding: Any = self.padding

@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeVar, cast
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
+from spherize._conv.window import Size
+from spherize._ops.base import SphericalOps
+from spherize._ops.equirect import EquirectOps
+from spherize._ops.face_layout import nested_grid
+from spherize._ops.healpix import HealpixOps
 from spherize.errors import InputError
-from spherize.nn.cylinder import Cylinder
-from spherize.nn.face_layout import nested_grid
-from spherize.nn.faces import Faces
-from spherize.nn.surface import Surface
-from spherize.nn.window import Size
 from spherize.stencil import one_call
 
 __all__ = [
@@ -32,10 +32,10 @@ __all__ = [
 ]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_SEAM, _FACES = Cylinder(), Faces()
+_SEAM, _FACES = EquirectOps(), HealpixOps()
 
 
-def _layer(surface: Surface) -> Callable[[Function], Function]:
+def _layer(ops: SphericalOps) -> Callable[[Function], Function]:
     """Take and give maps as users hold them, and be one operation to a converted model around it."""
 
     def decorate(function: Function) -> Function:
@@ -43,7 +43,7 @@ def _layer(surface: Surface) -> Callable[[Function], Function]:
         def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
             if has_torch_function((input,)):
                 return handle_torch_function(call, (input,), input, *args, **kwargs)
-            run = surface.call_on_one if surface.needs_batch(input) else surface.call
+            run = ops.call_on_one if ops.needs_batch(input) else ops.call
             with one_call():
                 return run(lambda x: function(x, *args, **kwargs), (input,), {})
 
@@ -72,7 +72,7 @@ def swhd_conv2d(
     >>> swhd_conv2d(torch.ones(1, 3, 16, 32), torch.ones(8, 3, 3, 3), stride=2, padding=1).shape
     torch.Size([1, 8, 8, 16])
     """
-    return Cylinder(max_dilation).conv2d(input, weight, bias, stride, padding, dilation, groups)
+    return EquirectOps(max_dilation).conv2d(input, weight, bias, stride, padding, dilation, groups)
 
 
 nested_to_faces, faces_to_nested = _FACES.from_nested, _FACES.to_nested

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spherize.nn.window import Size, pair
+from spherize._conv.window import Size, pair
 
 
 def swhd_conv2d(

@@ -10,7 +10,7 @@ from numba import prange
 from numpy.typing import NDArray
 
 from spherize.jit import kernel, parallel_kernel, step
-from spherize.lanes import add_product, load, store, thrice
+from spherize.simd import add_product, load, splat3, store
 
 Array = NDArray[Any]
 # Neighbouring jobs share this many rows of the table, which then stay in the processor's cache.
@@ -83,7 +83,7 @@ def blend_rows(
         elif channels == 3:
             one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
             for row in range(np.uint64(start), np.uint64(stop)):
-                colour, at, end = thrice(first), np.uint64(offsets[row]), offsets[row + one]
+                colour, at, end = splat3(first), np.uint64(offsets[row]), offsets[row + one]
                 while at + three < end:  # four at a time, as interpolation has them
                     for more in (np.uint64(0), one, two, three):
                         colour = _plus(colour, weights[at + more], rows, indices[at + more])

@@ -10,7 +10,7 @@ import numpy as np
 from numba import prange
 
 from spherize.jit import kernel, parallel_kernel
-from spherize.lanes import add_product, load, store, times, zeros
+from spherize.simd import add_product, load, store, times, zeros
 from spherize.stencil.kernels import Array
 
 ROWS_PER_JOB = 32

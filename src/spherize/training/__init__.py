@@ -1,1 +1,1 @@
-"""Recipes, the loop, metrics, the report and the saved model."""
+"""The loop, its checkpoints and its report."""

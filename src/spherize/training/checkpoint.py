@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor
 
 from spherize.errors import InputError, naming
+from spherize.inference.saved import read_tensors, write_tensors
 from spherize.training.history import Epoch
-from spherize.training.saved import read_tensors, write_tensors
 
 FILE_NAME = "checkpoint.safetensors"
 Weights = dict[str, Tensor]

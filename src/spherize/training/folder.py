@@ -11,10 +11,11 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from spherize.errors import InputError, naming
+from spherize.inference import saved
+from spherize.io.atomic_write import PARTIAL
 from spherize.io.overwrite import OverwriteGuard
-from spherize.io.whole import PARTIAL
-from spherize.training import checkpoint, saved
-from spherize.training.recipe import Recipe
+from spherize.recipes.schema import Recipe
+from spherize.training import checkpoint
 
 METRICS, REPORT = "metrics.json", "report.html"
 _LOCK = ".training"

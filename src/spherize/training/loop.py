@@ -14,14 +14,14 @@ from spherize.data.batches import FixedBatches, TrainingBatches
 from spherize.data.samples import Samples
 from spherize.errors import InputError
 from spherize.grids.grid import Floats
+from spherize.inference.hardware import exact_float32, has_fast_bf16
+from spherize.inference.model import TrainedModel
+from spherize.inference.ranks import Ranks
+from spherize.inference.scoring import records_of
+from spherize.recipes.schema import Optimiser
 from spherize.training.checkpoint import Checkpoint, Weights
-from spherize.training.hardware import exact_float32, has_fast_bf16
 from spherize.training.history import Epoch, best_epoch, criterion, epoch_line
-from spherize.training.model import TrainedModel
 from spherize.training.muon import Muon
-from spherize.training.ranks import Ranks
-from spherize.training.recipe import Optimiser
-from spherize.training.scoring import records_of
 
 WARM_UP = 0.2  # the share of a one-cycle schedule's steps in which the learning rate rises
 OPTIMISERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}
@@ -126,14 +126,14 @@ class Loop:
                 waiting += time.perf_counter() - asked
                 factor = learning_rate_factor(settings, step, steps, self.recipe.epochs)
                 self.optimiser.param_groups[0]["lr"] = settings.learning_rate * factor
-                maps, truths = (torch.from_numpy(part).to(device, non_blocking=True) for part in batch)
+                maps, targets = (torch.from_numpy(part).to(device, non_blocking=True) for part in batch)
                 with torch.autocast(device.type, torch.bfloat16, self.bf16):
                     outputs = self.joined(maps, apart=True).unflatten(0, (-1, len(maps)))
-                    loss = torch.stack([self.model.loss(own, truths) for own in outputs]).mean()
+                    loss = torch.stack([self.model.loss(own, targets) for own in outputs]).mean()
                 loss.backward()
                 self.optimiser.step()
                 self.optimiser.zero_grad()
-                records.append(self.model.records(outputs.detach().mean(0), truths))
+                records.append(self.model.records(outputs.detach().mean(0), targets))
                 asked = time.perf_counter()
         return torch.cat(records).cpu().numpy(), waiting
 

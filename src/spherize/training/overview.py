@@ -4,7 +4,7 @@ from spherize.data.readers import Maps
 from spherize.data.samples import Cached, Samples
 from spherize.errors import naming
 from spherize.grids import Grid, Healpix
-from spherize.training.recipe import Recipe
+from spherize.recipes.schema import Recipe
 
 OUTPUTS_NAMED = 20
 

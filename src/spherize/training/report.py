@@ -15,13 +15,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from spherize.data.readers import RGB, RGBD
 from spherize.data.samples import Samples
 from spherize.grids.grid import Floats
-from spherize.io.maps import Map
-from spherize.io.picture import label_palette, thumbnail
-from spherize.io.whole import writing
+from spherize.inference.model import Gallery, TrainedModel
+from spherize.inference.scoring import held_out_batches
+from spherize.io.atomic_write import atomic_write
+from spherize.io.maps.map import Map
 from spherize.models import method_for
+from spherize.plots.maps import label_palette, thumbnail
 from spherize.training.history import SCORE_NAMES, criterion, shown
-from spherize.training.model import Gallery, TrainedModel
-from spherize.training.scoring import held_out_batches
 
 SCATTERS_SHOWN = 12
 _ACCENT = "#b5367a"
@@ -60,7 +60,7 @@ def write_report(
         scatters=[_scatter(*target) for target in charts.get("scatters", [])[:SCATTERS_SHOWN]],
         galleries=[(gallery, _figures(model, samples, gallery)) for gallery in model.galleries(records)],
     )
-    with writing(path) as file:
+    with atomic_write(path) as file:
         # Bytes of a name that are not UTF-8 are spelled out, so that two such names do not look alike.
         file.write(page.encode(errors="surrogateescape").decode(errors="backslashreplace").encode())
 
@@ -81,11 +81,11 @@ def _curve(metrics: dict[str, Any], quantity: str) -> dict[str, str]:
     return {"name": SCORE_NAMES[quantity], "picture": _drawn(axes)}
 
 
-def _scatter(name: str, truths: Floats, outputs: Floats) -> dict[str, str]:
+def _scatter(name: str, targets: Floats, outputs: Floats) -> dict[str, str]:
     axes = _axes(3.4)
     axes.set(xlabel="truth", ylabel="prediction")
-    axes.plot(*[[truths.min(), truths.max()]] * 2, color="#444", linestyle=":")
-    axes.scatter(truths, outputs, 9, _ACCENT, alpha=0.6, linewidths=0)
+    axes.plot(*[[targets.min(), targets.max()]] * 2, color="#444", linestyle=":")
+    axes.scatter(targets, outputs, 9, _ACCENT, alpha=0.6, linewidths=0)
     return {"name": name, "picture": _drawn(axes)}
 
 
@@ -106,9 +106,9 @@ def _figures(model: TrainedModel, samples: Samples, gallery: Gallery) -> list[di
     """Each sample as the network saw it; then its truth and its prediction, on one scale."""
     if len(gallery.indices) == 0:
         return []
-    maps, truths = held_out_batches(model, samples).batch(gallery.indices)
+    maps, targets = held_out_batches(model, samples).batch(gallery.indices)
     is_photo, figures = model.recipe.channels in (RGB, RGBD), []
-    rows = zip(gallery.indices, gallery.captions, maps, truths, model.infer(model, maps), strict=True)
+    rows = zip(gallery.indices, gallery.captions, maps, targets, model.infer(model, maps), strict=True)
     for index, caption, values, truth, output in rows:
         results = model.as_maps(output, truth)
         limits = (np.nanmin(truth[0]), np.nanmax(truth[0])) if results else None

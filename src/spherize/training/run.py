@@ -16,23 +16,23 @@ from spherize.data.dataset import Dataset, Prepared, check_targets
 from spherize.data.samples import Samples
 from spherize.data.split import NO_SIDES, Sides, split_off
 from spherize.errors import InputError, InputWarning, naming
-from spherize.io.whole import writing
+from spherize.inference.model import TrainedModel, moments
+from spherize.inference.ranks import Ranks
+from spherize.inference.saved import origin_of, read_tensors, save
+from spherize.inference.scoring import records_of
+from spherize.inference.tasks import build_model
+from spherize.io.atomic_write import atomic_write
 from spherize.memory import exhausted_memory
-from spherize.models.stm_classifiers import Overall
+from spherize.models.stm_classifiers import LateFusion
+from spherize.recipes.schema import Recipe
 from spherize.training import checkpoint, folder
 from spherize.training.baseline import baseline_of
 from spherize.training.checkpoint import Checkpoint
 from spherize.training.folder import METRICS, REPORT
 from spherize.training.history import Epoch, best_epoch
 from spherize.training.loop import Loop
-from spherize.training.model import TrainedModel, moments
 from spherize.training.overview import overview, reduction
-from spherize.training.ranks import Ranks
-from spherize.training.recipe import Recipe
 from spherize.training.report import write_report
-from spherize.training.saved import origin_of, read_tensors, save
-from spherize.training.scoring import records_of
-from spherize.training.tasks import build_model
 from spherize.training.teacher import taught
 from spherize.training.transfer import origin_of_source, take_weights
 
@@ -91,13 +91,13 @@ class Run:
         model = build_model(self.recipe, data.outputs, fresh=not goes_on)
         model.trained_on_ring = data.has_ring_files
         metrics: dict[str, Any] = {"parameters": sum(parameter.numel() for parameter in model.parameters())}
-        metrics |= self._flaws(data) | ({"reduction": reduced} if reduced else {})
+        metrics |= self._data_warnings(data) | ({"reduction": reduced} if reduced else {})
         self.ranks.start()
         if len(set(self.ranks.gathered(tuple(self.origin.values())))) > 1:
             raise InputError("the processes of this run do not all have the same data and recipe")
         if self.overwrite and not is_resumed and self.ranks.is_first:  # only now: a mistake costs no run
             folder.discard_run(self.out)
-        if isinstance(model.network, Overall) and model.network.frozen:
+        if isinstance(model.network, LateFusion) and model.network.frozen:
             metrics["parts"] = self._train_parts(model, model.network)
         history = self._fit(model, data.splits, checkpoint.FILE_NAME)
 
@@ -111,7 +111,7 @@ class Run:
         metrics |= scores | {"baseline": baseline_of(model, labelled, scores), "history": history}
         if self.ranks.is_first:
             save(model, self.out, self.origin)
-            with writing(self.out / METRICS, durable=True) as file:
+            with atomic_write(self.out / METRICS, durable=True) as file:
                 file.write(json.dumps(metrics, indent=2).encode())
             shown, title = held_out[-1], self.dataset.folder.resolve().name
             write_report(
@@ -144,22 +144,22 @@ class Run:
             check_targets(self.dataset.folder, dict(zip(("train", "val"), parts, strict=True)))
         return data
 
-    def _flaws(self, data: Prepared) -> dict[str, Any]:
+    def _data_warnings(self, data: Prepared) -> dict[str, Any]:
         """The files that were skipped, and the held-out files that training also sees, or saw before."""
-        flaws: dict[str, Any] = {"skipped": data.skipped} if data.skipped else {}
+        data_warnings: dict[str, Any] = {"skipped": data.skipped} if data.skipped else {}
         if learned := int(self.earlier_sides.of(data.splits["val"])[0].sum()):  # in the user's own folder
-            flaws["validated_on_training_files"] = learned
+            data_warnings["validated_on_training_files"] = learned
             note(f"{self.recipe.start_from} was trained on {learned} validation files, which score high")
         if test := data.splits.get("test"):
             copies = [test.name(i) for i in np.flatnonzero(np.any(self.sides.of(test), axis=0)).tolist()]
-            flaws |= {"duplicates": len(copies)} | ({"duplicate_files": copies} if copies else {})
+            data_warnings |= {"duplicates": len(copies)} | ({"duplicate_files": copies} if copies else {})
             if copies and self.ranks.is_first:
                 message = (
                     f"{len(copies)} of the {len(test)} test files are identical to training or validation "
                     f"files, such as {copies[0]}; the test scores will run high"
                 )
                 warnings.warn(message, InputWarning, stacklevel=1)
-        return flaws
+        return data_warnings
 
     def _fit(self, model: TrainedModel, splits: dict[str, Samples], name: str) -> list[Epoch]:
         def keep(state: Checkpoint, is_best: bool) -> None:
@@ -177,7 +177,7 @@ class Run:
         self.earlier_seconds += sum(epoch["seconds"] for epoch in state.history)
         return Loop(model, splits["train"], splits["val"], self.ranks).fit(state, keep)
 
-    def _train_parts(self, model: TrainedModel, overall: Overall) -> list[dict[str, Any]]:
+    def _train_parts(self, model: TrainedModel, overall: LateFusion) -> list[dict[str, Any]]:
         """Train each part as a model of its own, and freeze it again. Returns their validation scores."""
         results = []
         for number, (recipe, network) in enumerate(zip(model.recipe.parts, overall.parts, strict=True), 1):

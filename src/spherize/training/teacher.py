@@ -14,33 +14,33 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spherize.console import note, on_all_cores
-from spherize.data.augmentation import euler
 from spherize.data.embeddings import Embeddings
-from spherize.data.readers import Reading
+from spherize.data.readers import PreprocessConfig
 from spherize.data.samples import Cached, Samples
 from spherize.errors import InputError, all_or_refuse
-from spherize.grids.grid import Singles
-from spherize.io import read_mesh
+from spherize.grids.grid import Float32Array
+from spherize.inference.hardware import best_device, exact_float32
+from spherize.io.shapes.mesh_file import read_mesh
 from spherize.meshes.alignment import ALIGNMENTS
-from spherize.meshes.portrait import portrait
 from spherize.models import create_model
 from spherize.models.pretrained import colour_moments
-from spherize.training.hardware import best_device, exact_float32
+from spherize.plots.preview import preview
+from spherize.transforms.augmentation import euler
 
 BACKBONE, SIDE = "vit_small_patch14_dinov2.lvd142m", 112
 RIDGES, SHARPNESSES = 0.03 * 3.0 ** np.arange(7), 1.2 ** np.arange(18)
 
 
-def taught(training: Samples, class_count: int, share: float, reading: Reading) -> Samples:
+def taught(training: Samples, class_count: int, share: float, reading: PreprocessConfig) -> Samples:
     """The samples with that `share` of each label replaced by the teacher's opinion of the shape."""
     assert isinstance(training.inputs, Cached)
     files = [training.inputs.items[item].path for item in training.items]
     labels = F.one_hot(torch.from_numpy(training.labels), class_count).double()
-    opinions = held_out_opinions(_features(files, reading), labels)
-    agreement = (opinions.argmax(1) == labels.argmax(1)).double().mean()
+    soft_labels = held_out_opinions(_features(files, reading), labels)
+    agreement = (soft_labels.argmax(1) == labels.argmax(1)).double().mean()
     note(f"The teacher agrees with {agreement:.1%} of the training labels")
     soft = np.zeros((training.items.max() + 1, class_count), np.float32)
-    soft[training.items] = labels.lerp(opinions, share).numpy()
+    soft[training.items] = labels.lerp(soft_labels, share).numpy()
     return replace(training, soft_labels=soft)
 
 
@@ -62,7 +62,7 @@ def left_out_scores(centred: Tensor, labels: Tensor, ridges: list[float]) -> Ite
         yield (fitted - own_weight * labels) / (1 - own_weight)
 
 
-def _features(files: list[Path], reading: Reading) -> Tensor:
+def _features(files: list[Path], reading: PreprocessConfig) -> Tensor:
     """Statistics over four views, so that a quarter turn about z changes nothing."""
     device = best_device()
 
@@ -73,18 +73,18 @@ def _features(files: list[Path], reading: Reading) -> Tensor:
     def views(file: Path) -> Tensor:
         mesh = ALIGNMENTS[reading.align](read_mesh(file, reading.up))
         turns = euler([[0, 0, degrees] for degrees in (0, 90, 180, 270)])
-        greys = np.stack([portrait(mesh.transformed(turn), 2 * SIDE) for turn in turns])
+        greys = np.stack([preview(mesh.transformed(turn), 2 * SIDE) for turn in turns])
         return F.avg_pool2d(torch.from_numpy(greys).float()[:, None], 2).expand(-1, 3, -1, -1)
 
     @torch.no_grad()
     @exact_float32()
-    def described(pictures: Tensor) -> Singles:
+    def described(pictures: Tensor) -> Float32Array:
         mean, std = (moment.view(3, 1, 1) for moment in colour_moments(backbone()))
         tokens = backbone().forward_features(((pictures - mean) / std).to(device))
         each = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
         return torch.cat([each.mean(0), each.amax(0), each.amin(0)]).cpu().numpy()
 
-    def embed(batch: list[Path]) -> list[Singles | InputError]:
+    def embed(batch: list[Path]) -> list[Float32Array | InputError]:
         return [
             seen if isinstance(seen, InputError) else described(seen) for seen in on_all_cores(views, batch)
         ]

@@ -10,10 +10,10 @@ from torch import nn
 
 from spherize.data.split import Sides
 from spherize.errors import InputError, naming
+from spherize.inference.model import TrainedModel
+from spherize.inference.saved import FILE_NAME, SHIPPED, SHIPPED_NAME, load, read_tensors, recipe_in
 from spherize.models.registry import is_network
-from spherize.training.model import TrainedModel
-from spherize.training.recipe import Recipe
-from spherize.training.saved import FILE_NAME, SHIPPED, SHIPPED_NAME, load, read_tensors, recipe_in
+from spherize.recipes.schema import Recipe
 
 # What the weights were learned for, and so what a built-in recipe cannot decide.
 _INHERITED = (

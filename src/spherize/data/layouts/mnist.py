@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from spherize.data.dataset import Dataset, Prepared, class_indices
 from spherize.data.digits import Digits
-from spherize.data.readers import DIGIT, Reading
+from spherize.data.readers import DIGIT, PreprocessConfig
 from spherize.data.samples import Samples
 from spherize.errors import InputError, naming
-from spherize.io.idx import read_idx
+from spherize.io.maps.idx import read_idx
 
 _NAME = re.compile(r"(?:.*[-_])?(train|t10k|test)[-_.](images|labels)[-_.]idx[13][-_.]ubyte(?:\.gz)?", re.I)
 
@@ -33,7 +33,7 @@ class Mnist(Dataset):
     def prepare(
         self,
         splits: Sequence[str],
-        reading: Reading,
+        reading: PreprocessConfig,
         outputs: list[str] | None = None,
         skip_bad: bool = False,
     ) -> Prepared:

@@ -18,11 +18,11 @@ from spherize.data.files import (
     warn_of_unread,
 )
 from spherize.data.layouts.annotations import LABEL_SUFFIXES, refuse_annotations
-from spherize.data.readers import FIELDS, Item, Masks, Reader, Reading, TargetMaps
+from spherize.data.readers import FIELDS, Item, Masks, PreprocessConfig, Reader, TargetMaps
 from spherize.data.samples import Cached
 from spherize.errors import InputError
 from spherize.io.classes import Classes, read_classes
-from spherize.io.maps import IGNORED, distinct
+from spherize.io.maps.map import IGNORED, distinct
 from spherize.io.suffixes import MAP_SUFFIXES, UNREAD_MAP_SUFFIXES, stem_of
 
 IMAGE_FOLDERS = ("images", "jpegimages")
@@ -119,7 +119,7 @@ class MaskFolders(Pairs):
         if outputs and self.classes and self.classes.names != outputs:
             raise InputError(f"{self.folder}: has other classes than the model's, {', '.join(outputs)}")
 
-    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader:
+    def target_reader(self, reading: PreprocessConfig, outputs: list[str] | None) -> Reader:
         names, colours = self.classes or (outputs, {})
         return Masks(reading, len(names) if names else IGNORED, tuple(colours.items()))
 
@@ -143,7 +143,7 @@ class TargetFolders(Pairs):
     task, side = "map regression", "targets"
     recipes = {"photos": "photo-targets", FIELDS: "field-targets"}
 
-    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader:
+    def target_reader(self, reading: PreprocessConfig, outputs: list[str] | None) -> Reader:
         return TargetMaps(reading)
 
     def targets(

@@ -8,10 +8,10 @@ from typing import Any
 
 from spherize.data.dataset import Files
 from spherize.data.files import child, entries
-from spherize.data.readers import Item, Masks, Reader, Reading
+from spherize.data.readers import Item, Masks, PreprocessConfig, Reader
 from spherize.data.samples import Cached
 from spherize.errors import InputError, naming
-from spherize.io.maps import IGNORED, Kind
+from spherize.io.maps.map import IGNORED, Kind
 
 CLASSES = "beam board bookcase ceiling chair clutter column door floor sofa table wall window".split()  # noqa: SIM905
 TEST_AREAS = {1: ("5a", "5b", "5"), 2: ("2", "4"), 3: ("1", "3", "6")}
@@ -61,7 +61,7 @@ class Stanford(Files):
     def defaults(self) -> dict[str, Any]:
         return super().defaults() | {"fold": self.fold, "depth_scale": 1 / 512, "missing": [65535]}
 
-    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader:
+    def target_reader(self, reading: PreprocessConfig, outputs: list[str] | None) -> Reader:
         path = child(self.folder, _TABLE) or self.folder / "assets" / _TABLE
         with naming(path):
             if not path.is_file():

@@ -10,10 +10,10 @@ import numpy as np
 from spherize.console import note
 from spherize.data.files import child, entries, spelled, split_named
 from spherize.data.layouts.pairs import IMAGE_FOLDERS, MaskFolders, first_child, maps_in, split_folders
-from spherize.data.readers import Item, Masks, Reader, Reading
+from spherize.data.readers import Item, Masks, PreprocessConfig, Reader
 from spherize.errors import InputError, naming
 from spherize.io.classes import Classes, read_classes, read_labelmap
-from spherize.io.maps import IGNORED, Kind, Map, distinct
+from spherize.io.maps.map import IGNORED, Kind, Map, distinct
 from spherize.io.suffixes import MAP_SUFFIXES
 from spherize.io.targets import read_file_list
 
@@ -99,7 +99,7 @@ class Voc(MaskFolders):
         found = (read(path) for name, read in readers for place in places if (path := child(place, name)))
         return next(found, None)
 
-    def target_reader(self, reading: Reading, outputs: list[str] | None) -> Reader:
+    def target_reader(self, reading: PreprocessConfig, outputs: list[str] | None) -> Reader:
         names, colours = self.classes or (outputs, {})
         return VocMasks(reading, len(names) if names else IGNORED, tuple(colours.items()))
 

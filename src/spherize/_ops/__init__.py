@@ -1,0 +1,1 @@
+"""Each operation on each grid: halos, pools and resizing."""

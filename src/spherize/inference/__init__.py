@@ -1,0 +1,1 @@
+"""The saved model and its tasks: predicting, scoring, searching and exporting."""

@@ -1,0 +1,87 @@
+"""A trained model as ONNX, with what a caller must know as metadata."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from spherize import __version__
+from spherize.errors import InputError
+from spherize.grids import Healpix
+from spherize.inference.model import TrainedModel
+from spherize.io.atomic_write import atomic_write
+from spherize.io.overwrite import OverwriteGuard
+
+TOLERANCE = 1e-3
+
+
+def export(model: TrainedModel, path: Path, guard: OverwriteGuard) -> float:
+    """Write the file once ONNX Runtime agrees with PyTorch; returns their relative difference."""
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"{path}: give the file a name that ends in .onnx")
+    guard.check(path)
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise InputError("exporting needs more libraries: pip install onnx onnxscript onnxruntime")
+    import onnxruntime
+
+    noise = torch.randn(5, *model.recipe.input_shape, generator=torch.Generator().manual_seed(0))
+    example, trial = (model.mean + model.std * noise).split([2, 3])
+    with _quiet_exporter():
+        program = torch.onnx.export(
+            model,
+            (example,),
+            input_names=["maps"],
+            output_names=[model.output_name],
+            dynamic_shapes=[{0: "batch"}],
+            verbose=False,
+        )
+    assert program is not None
+    program.model.metadata_props.update(_metadata(model))
+    for node in program.model.graph.all_nodes():  # stack traces would carry the exporter's file paths
+        node.metadata_props.clear()
+    content = program.model_proto.SerializeToString()
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    expected = model.infer(model, trial.numpy()).numpy()
+    (actual,) = session.run(None, {"maps": trial.numpy()})
+    difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
+    if not difference <= TOLERANCE:
+        raise InputError(f"ONNX Runtime differs from PyTorch by {difference:.2g}, so nothing was written")
+    guard.check(path)
+    with atomic_write(path) as file:
+        file.write(content)
+    return difference
+
+
+def _metadata(model: TrainedModel) -> dict[str, str]:
+    pixels = (
+        "pixels are HEALPix, NESTED"
+        if isinstance(model.grid, Healpix)
+        else "pixel (y, x) is centred at colatitude (y + 0.5) pi / H and longitude (x + 0.5) 2 pi / W"
+    )
+    return {
+        "spherize_version": __version__,
+        "task": model.recipe.task,
+        "classes": json.dumps(model.classes),
+        "grid": str(model.grid),
+        "channels": model.recipe.channels,
+        "input": f"float32 maps (batch, {', '.join(map(str, model.recipe.input_shape))}), not normalised; "
+        f"photos run from 0 to 1; NaN is missing; z is up; {pixels}",
+    }
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """Its remarks are about its own internals, and the result is checked."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

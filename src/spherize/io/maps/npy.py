@@ -1,0 +1,65 @@
+"""Maps as NumPy files: (C, *grid.shape).
+
+An array cannot say its grid or its order, so a second small one follows it, which `np.load` passes over.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spherize.errors import InputError, naming
+from spherize.grids import Healpix, parse_grid
+from spherize.io.maps.array_shapes import layout_of
+from spherize.io.maps.map import SOFTWARE, Map, Options, as_floats, float_type, require_memory
+
+_DAMAGE = (ValueError, TokenError, SyntaxError, TypeError, OverflowError, EOFError)
+
+
+def write_npy(file: BinaryIO, map: Map) -> None:
+    np.save(file, np.ascontiguousarray(map.values))
+    if map.values.shape[1:] == map.grid.shape:  # the prediction for a partial photo has only its pixels
+        mark = "NESTED" if isinstance(map.grid, Healpix) else f"{SOFTWARE} {map.grid}"
+        np.save(file, np.array(mark.encode()))
+
+
+def read_npy(path: Path, options: Options, photo_size: tuple[int, int] | None = None) -> Map:
+    with naming(path), path.open("rb") as file:
+        try:
+            values = np.lib.format.open_memmap(path, "r")  # which holds its header to the file's size
+            file.seek(values.offset + values.nbytes)
+            mark = file.read(1024).partition(b"\n")[2].decode(errors="replace")
+        except _DAMAGE as error:
+            raise InputError(f"is not a whole NumPy array of numbers ({error})") from error
+        if mark == "NESTED":
+            options = options._replace(order="nested", source=Healpix.of_length(values.shape[-1]))
+        elif mark.startswith(SOFTWARE):
+            options = options._replace(source=parse_grid(mark.removeprefix(SOFTWARE)))
+        map = array_as_map(values, options, photo_size)
+        is_mask = (
+            bool(mark) and values.dtype.kind != "f" and len(map.values) == 1
+        )  # values are floats there
+        return replace(map, kind="labels") if is_mask else map
+
+
+def array_as_map(values: NDArray[Any], options: Options, photo_size: tuple[int, int] | None = None) -> Map:
+    if values.dtype.kind not in "fiub" or values.ndim == 0 or values.size == 0:
+        raise InputError(f"holds {values.dtype} {values.shape}, not a map (channels, height, width)")
+    if options.order not in (None, "nested", "ring"):
+        raise InputError(f"the order is 'nested' or 'ring', not {options.order!r}")
+    grid, channels, has_channels_last = layout_of(values.shape, options, photo_size)
+    if isinstance(grid, Healpix) and options.order is None:
+        raise InputError(
+            "is a HEALPix map that does not say its order; give --order nested or ring (in Python, order=)"
+        )
+    is_ring = isinstance(grid, Healpix) and options.order == "ring"
+    require_memory(grid, channels, float_type(values.dtype), is_ring)
+    values = np.moveaxis(values, -1, 0) if has_channels_last else values
+    floats = as_floats(values.reshape(channels, *grid.shape), options.missing or ())
+    if isinstance(grid, Healpix) and is_ring:
+        for row in floats:
+            row[:] = grid.to_nested(row)
+    return Map(floats, grid, dtype=values.dtype.name)

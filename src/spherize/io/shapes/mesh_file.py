@@ -1,0 +1,88 @@
+"""A mesh file of any format."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from spherize.errors import InputError, naming
+from spherize.grids.grid import Floats, Integers
+from spherize.io.limits import HEADER_BYTES, check_header
+from spherize.io.shapes.obj import parse_obj
+from spherize.io.shapes.off import parse_off
+from spherize.io.shapes.ply import parse_ply
+from spherize.io.shapes.stl import parse_stl
+from spherize.io.suffixes import GLTF_SUFFIXES, MESH_SUFFIXES
+from spherize.meshes import Mesh
+
+_PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
+    ".off": parse_off,
+    ".obj": parse_obj,
+    ".stl": parse_stl,
+    ".ply": parse_ply,
+}
+
+# Quarter turns that bring each axis to +z.
+_TO_Z_UP = {"x": [[0, 0, -1], [0, 1, 0], [1, 0, 0]], "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]]}
+
+
+@dataclass(frozen=True)
+class MeshFile:
+    """A file's bytes, read once, so that what is hashed is what is parsed."""
+
+    path: Path
+    data: bytes
+    buffers: dict[str, bytes]
+    up: str
+
+    @classmethod
+    def read(cls, path: Path, up: str | None = None) -> "MeshFile":
+        if up not in (None, "x", "y", "z"):
+            raise InputError(f"the up axis is x, y or z, not {up!r}")
+        suffix = path.suffix.lower()
+        with naming(path), path.open("rb") as file:
+            if suffix not in MESH_SUFFIXES:
+                raise InputError(f"is not a mesh file; those end in {', '.join(MESH_SUFFIXES)}")
+            if (size := os.fstat(file.fileno()).st_size) > HEADER_BYTES:
+                check_header(suffix, file.read(HEADER_BYTES), size)
+                file.seek(0)
+            if not (data := file.read()):
+                raise InputError("is empty")
+            if suffix in GLTF_SUFFIXES:
+                from spherize.io.shapes.gltf import external_buffers
+
+                return cls(path, data, external_buffers(data, path), up or "y")
+        return cls(path, data, {}, up or "z")
+
+    def digest(self) -> str:
+        """A name for everything that decides the mesh."""
+        digest = hashlib.sha256(f"{self.path.suffix.lower()} {self.up} ".encode())
+        for part in (self.data, *self.buffers.values()):
+            digest.update(part)
+        return digest.hexdigest()
+
+    def mesh(self) -> Mesh:
+        with naming(self.path):
+            vertices, faces = self._parse()
+        mesh = Mesh(vertices, faces, str(self.path))
+        return mesh if self.up == "z" else mesh.transformed(_TO_Z_UP[self.up])
+
+    def _parse(self) -> tuple[Floats, Integers]:
+        if parse := _PARSERS.get(suffix := self.path.suffix.lower()):
+            return parse(self.data)
+        # Late, so that commands on other formats do not wait for glTF's schema to be built.
+        from spherize.io.shapes.gltf import parse_gltf
+        from spherize.io.shapes.step import parse_step
+
+        return parse_gltf(self.data, self.buffers) if suffix in GLTF_SUFFIXES else parse_step(self.data)
+
+
+def read_mesh(path: str | PathLike[str], up: str | None = None) -> Mesh:
+    """Read an OFF, OBJ, STL, PLY, glTF, GLB or STEP file as triangles, with z up.
+
+    `up` names the file's upward axis: "x", "y" or "z". It is y for glTF, by that format's
+    specification, and z otherwise. A file that cannot be read raises `InputError`.
+    """
+    return MeshFile.read(Path(path), up).mesh()

@@ -1,0 +1,1 @@
+"""Augmentation that moves a map and its target together."""
