@@ -10,58 +10,85 @@ from spherize.errors import InputError, InputWarning
 from spherize.forking import guard_forks
 
 if TYPE_CHECKING:
-    from spherize import nn, testing
-    from spherize.conversion import convert, describe
-    from spherize.grids import Cubemap, Equirect, Healpix, Perspective
+    from spherize import data, metrics, nn, testing, transforms
+    from spherize.conversion import convert, describe, restore_module
+    from spherize.grids import Cubemap, Equirect, Grid, Healpix, Perspective
+    from spherize.inference.export import export
     from spherize.inference.saved import load
+    from spherize.inference.scoring import evaluate
+    from spherize.inference.similarity import similar
     from spherize.io.maps.map import Map
     from spherize.io.maps.map_file import read_map, write_map
     from spherize.io.shapes.mesh_file import read_mesh
     from spherize.meshes import Mesh, project
-    from spherize.models import create_model
+    from spherize.models import create_model, list_models
     from spherize.plan_cache import clear_plans
+    from spherize.recipes import Recipe, list_recipes
     from spherize.resampling.resample import resample
+    from spherize.training.api import train
 
 __version__ = "0.1.0"
 __all__ = [
     "Cubemap",
     "Equirect",
+    "Grid",
     "Healpix",
     "InputError",
     "InputWarning",
     "Map",
     "Mesh",
     "Perspective",
+    "Recipe",
     "clear_plans",
     "convert",
     "create_model",
+    "data",
     "describe",
+    "evaluate",
+    "export",
+    "list_models",
+    "list_recipes",
     "load",
+    "metrics",
     "nn",
     "project",
     "read_map",
     "read_mesh",
     "resample",
+    "restore_module",
+    "similar",
     "testing",
+    "train",
+    "transforms",
     "write_map",
 ]
 
+_PACKAGES = ("data", "metrics", "nn", "testing", "transforms")
 _HOMES = {
     "Cubemap": "grids",
     "Equirect": "grids",
+    "Grid": "grids",
     "Healpix": "grids",
     "Map": "io.maps.map",
     "Mesh": "meshes",
     "Perspective": "grids",
+    "Recipe": "recipes",
     "clear_plans": "plan_cache",
     "convert": "conversion",
     "create_model": "models",
     "describe": "conversion",
+    "evaluate": "inference.scoring",
+    "export": "inference.export",
+    "list_models": "models",
+    "list_recipes": "recipes",
     "load": "inference.saved",
     "project": "meshes",
     "read_map": "io.maps.map_file",
     "read_mesh": "io.shapes.mesh_file",
     "resample": "resampling",
+    "restore_module": "conversion",
+    "similar": "inference.similarity",
+    "train": "training.api",
     "write_map": "io.maps.map_file",
 }
 
@@ -69,7 +96,7 @@ guard_forks()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("nn", "testing"):
+    if name in _PACKAGES:
         return import_module(f"spherize.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'spherize' has no attribute {name!r}")
