@@ -10,7 +10,7 @@ from references import CUBE_FACES, CUBE_VERTICES
 
 import spherize as sz
 from spherize.data.layouts import open_dataset
-from spherize.inference.tasks import build_model
+from spherize.inference.building import build_model
 from spherize.io.shapes.off import format_off
 from spherize.recipes.schema import Recipe
 
@@ -93,10 +93,10 @@ def test_errors_are_weighted_by_area_and_leave_out_missing_pixels():
     targets[0, :, :3] = torch.nan
     weights = model.grid.areas() * targets.isfinite()
     square = float((weights * (outputs.detach() - targets).square()).nansum() / weights.sum())
-    assert model.summary(model.records(outputs.detach(), targets).numpy())["rmse"] == pytest.approx(
-        square**0.5, rel=1e-5
-    )
-    (loss := model.loss(outputs, targets)).backward()
+    assert model.task.summary(model.task.records(outputs.detach(), targets).numpy())[
+        "rmse"
+    ] == pytest.approx(square**0.5, rel=1e-5)
+    (loss := model.task.loss(outputs, targets)).backward()
     assert loss.item() == pytest.approx(square, rel=1e-5)
     assert outputs.grad.isfinite().all()
 

@@ -8,9 +8,8 @@ import torch
 from PIL import Image
 
 import spherize as sz
-from spherize.inference.model import moments
-from spherize.inference.tasks import build_model
-from spherize.recipes.files import read_recipe
+from spherize.inference.building import build_model
+from spherize.inference.tasks.base import moments
 from spherize.recipes.schema import Recipe
 from spherize.training.history import best_epoch
 
@@ -79,14 +78,14 @@ def test_the_baseline_of_masks_is_each_rows_commonest_label(tmp_path, finished):
 def test_a_rings_commonest_label_on_healpix():
     model = build_model(Recipe(task="segmentation", model="stm_unet", grid="healpix:2"), ["a", "b"], False)
     north = model.grid.unit_vectors()[:, 2] > 0.1
-    assert model.baseline([north.astype(np.uint8)[None, None]]).argmax(0).tolist() == north.tolist()
+    assert model.task.baseline([north.astype(np.uint8)[None, None]]).argmax(0).tolist() == north.tolist()
 
 
 def test_the_baseline_of_maps_is_their_mean_by_area():
     model = build_model(Recipe(task="map regression", model="stm_unet", grid="equirect:8"), ["a"], False)
     targets = np.zeros((2, 1, 8, 16), np.float32)
     targets[0, 0, :2], targets[1] = 1, np.nan
-    assert model.baseline([targets]).numpy() == pytest.approx((1 - 0.5**0.5) / 2, rel=0.02)
+    assert model.task.baseline([targets]).numpy() == pytest.approx((1 - 0.5**0.5) / 2, rel=0.02)
 
 
 def test_the_baseline_of_numbers_is_their_mean_at_full_precision(tmp_path, finished):
@@ -115,7 +114,7 @@ def test_select_by_means_the_score_that_it_names():
     assert best_epoch(history, "accuracy") == 2
     for task, score in (("classification", "miou"), ("regression", "accuracy")):
         with pytest.raises(sz.InputError, match=f"{task} has no {score}"):
-            read_recipe("meshes", {"select_by": score}, {"task": task})
+            Recipe.load("meshes", select_by=score, task=task)
 
 
 def precisions():

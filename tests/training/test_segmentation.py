@@ -10,7 +10,7 @@ from PIL import Image
 import spherize as sz
 from spherize.data.layouts import open_dataset
 from spherize.data.readers import PreprocessConfig
-from spherize.inference.tasks import build_model
+from spherize.inference.building import build_model
 from spherize.recipes.schema import Recipe
 
 SMALL = ["--recipe", "rooms-demo", "--grid", "equirect:16"]
@@ -100,7 +100,7 @@ def test_scores_equal_their_definitions():
     )
     logits, targets = torch.randn(5, 4, 8, 16), torch.from_numpy(LABELS).expand(5, 1, 8, 16)
     logits[:, 3] = -99
-    scores = model.summary(model.records(logits, targets).numpy())
+    scores = model.task.summary(model.task.records(logits, targets).numpy())
     guess, truth, kept = logits.argmax(1), targets[:, 0], targets[:, 0] != 255
     for found, weights in ((scores, kept * 1.0), (scores["area_weighted"], kept * GRID.areas())):
         ious = [
@@ -115,7 +115,7 @@ def test_scores_equal_their_definitions():
         assert found["accuracy"] == pytest.approx(
             float((weights * (guess == truth)).sum() / weights.sum()), rel=1e-5
         )
-    assert model.loss(logits, torch.full_like(targets, 255)) == 0
+    assert model.task.loss(logits, torch.full_like(targets, 255)) == 0
 
 
 def masks_in(folder, mask, name="a.png", classes=None):

@@ -37,7 +37,7 @@ def export(model: TrainedModel, path: Path, guard: OverwriteGuard) -> float:
             model,
             (example,),
             input_names=["maps"],
-            output_names=[model.output_name],
+            output_names=[model.task.output_name],
             dynamic_shapes=[{0: "batch"}],
             verbose=False,
         )

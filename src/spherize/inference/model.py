@@ -1,47 +1,55 @@
-"""A network with its preprocessing and the names of its outputs. Each task is a subclass."""
+"""A network with its preprocessing and the names of its outputs."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from os import PathLike, fspath
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spherize.console import on_all_cores
-from spherize.data.batches import Batch
 from spherize.data.inputs import Input, Inputs
 from spherize.data.readers import RGB, RGBD
 from spherize.errors import InputError, all_or_refuse
 from spherize.grids import RingGrid, network_grid
-from spherize.grids.grid import Float32Array, Floats, Integers
+from spherize.grids.grid import Float32Array
 from spherize.inference.hardware import exact_float32
-from spherize.io.maps.map import Map
+from spherize.inference.reading import Output, outputs_of
+from spherize.inference.tasks import TASKS
+from spherize.inference.tasks.base import Summary, Task, moments  # noqa STOPGAP
 from spherize.models.compact import Compact
 from spherize.models.pretrained import colour_moments
-from spherize.recipes.schema import Recipe
+from spherize.nn.losses import relative_areas
+from spherize.recipes.schema import CUSTOM, Recipe
 
-Summary = dict[str, Any]
-
-
-class Gallery(NamedTuple):
-    """Samples that a report shows."""
-
-    title: str
-    text: str
-    indices: Integers
-    captions: list[str]
+Gallery = Any  # STOPGAP
 
 
-class TrainedModel(nn.Module, ABC):
-    """Called on maps (B, C, *grid.shape) in their files' units, with NaN for missing pixels."""
+class TrainedModel(nn.Module):
+    """What `sz.train` and `sz.load` give: a network that standardises its own inputs.
 
-    is_dense: ClassVar[bool] = False  # whether it gives a map
-    score: ClassVar[str]  # the one that is shown at each epoch
-    output_name: ClassVar[str]
-    baseline_name: ClassVar[str]
+    Args:
+        recipe: The recipe that it is trained with.
+        classes: The names of its outputs.
+        network: The module that maps standardised inputs to outputs.
+
+    Attributes:
+        recipe: The recipe that it was trained with.
+        classes: The names of its classes, or of the numbers that it predicts.
+        network: The module inside, which takes standardised maps.
+        metrics: What the run's `metrics.json` holds, or None where there is no such file.
+        path: The file that it was loaded from.
+
+    Examples:
+        >>> import spherize as sz
+        >>> model = sz.load()
+        >>> model.recipe.task, len(model.classes)
+        ('classification', 10)
+    """
+
+    metrics: dict[str, Any] | None = None
+    path: Path | None = None
     trained_on_ring = False  # whether its training files were HEALPix maps in RING order
     mean: Tensor
     std: Tensor
@@ -55,90 +63,153 @@ class TrainedModel(nn.Module, ABC):
         self.register_buffer("std", torch.ones(channels, *[1] * len(pixels)))
         if recipe.latitude:
             self.register_buffer("heights", 2 * self.grid.directions()[..., 2], persistent=False)
+        if self.is_dense:
+            self.register_buffer("areas", relative_areas(self.grid), persistent=False)
+        for name, values in self.task.initial_buffers().items():
+            self.register_buffer(name, values)
+
+    def __getattr__(self, name):  # STOPGAP
+        if name in ("loss", "records", "summary", "baseline", "baseline_name", "adapt", "score"):  # STOPGAP
+            return getattr(self.task, name)  # STOPGAP
+        if name in ("charts", "galleries", "as_maps"):  # STOPGAP
+            parts = __import__("spherize.training.report_parts", fromlist=[name])  # STOPGAP
+            return partial(
+                getattr(parts, name if name == "as_maps" else name + "_of"), self.task
+            )  # STOPGAP
+        return super().__getattr__(name)  # STOPGAP
 
     @cached_property
     def grid(self) -> RingGrid:
+        """The grid of the maps that it is called on."""
         return network_grid(self.recipe.grid)
 
+    @property
+    def task(self) -> Task:
+        """Its loss and its scores."""
+        buffers = dict(self.named_buffers(recurse=False))
+        return TASKS[self.recipe.task](self.recipe, self.classes, self.grid, buffers)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it gives a map for each input."""
+        return TASKS[self.recipe.task].is_dense
+
     def forward(self, maps: Tensor, apart: bool = False) -> Tensor:
-        """With `apart`, an ensemble gives each member's outputs, one batch after another."""
+        """Run the network on maps that are already on the model's grid.
+
+        Args:
+            maps: (B, C, *grid.shape), in their files' units, with NaN for missing pixels.
+            apart: Whether an ensemble gives each member's outputs, one batch after another.
+
+        Returns:
+            Logits over `classes`, or numbers in the targets' own units. Their shape is (B, K), or
+                (B, K, *grid.shape) for a model that gives maps.
+        """
         network = self.network.apart if apart and isinstance(self.network, Compact) else self.network
-        return network(self._standardised(maps))
-
-    def adapt(self, training: Iterable[Batch]) -> None:
-        """Take what the task needs to know of the training targets."""
-
-    def use_pretrained_moments(self) -> None:
-        """Standardise colours as the pretrained weights expect, in place of the data's own statistics."""
-        recipe = self.recipe
-        is_pretrained = any(own.pretrained for own in recipe.parts or [recipe])
-        if is_pretrained and recipe.standardise and recipe.channels in (RGB, RGBD):
-            self.mean.view(-1)[:3], self.std.view(-1)[:3] = colour_moments(self.network)
-
-    @abstractmethod
-    def baseline(self, targets: Iterable[Any]) -> Tensor:
-        """From batches of training targets, the one output that a model which sees no input would give."""
-
-    @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def records(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """All that scoring needs of each sample, in float64: (B, n)."""
-
-    @abstractmethod
-    def summary(self, records: Floats) -> Summary:
-        """A split's scores, as `metrics.json` holds them."""
-
-    @abstractmethod
-    def prediction(self, output: Tensor, source: Map | None) -> dict[str, Any]:
-        """What `predict` says of one input. `source` is its map as read, if it was one."""
-
-    @abstractmethod
-    def galleries(self, records: Floats) -> list[Gallery]: ...
-
-    def charts(self, records: Floats) -> dict[str, Any]:
-        """The task's own parts of the report."""
-        return {}
-
-    def as_maps(self, output: Tensor, truth: Any) -> list[Map]:
-        """A sample's truth and prediction, if they can be drawn."""
-        return []
+        raw = network(self._standardised(maps))
+        if isinstance(raw, Mapping):  # as torchvision's segmenters and Hugging Face's models give
+            raw = raw.get("out", raw.get("logits"))
+        if not isinstance(raw, Tensor):
+            raise InputError("the network must give one tensor, or a dict with `out` or `logits`")
+        return self.task.outputs(raw)
 
     def predict(
-        self, inputs: Input | Iterable[Input], up: str | None = None, **options: Any
+        self,
+        inputs: Input | Iterable[Input],
+        up: str | None = None,
+        *,
+        order: str | None = None,
+        coverage: str | None = None,
     ) -> list[dict[str, Any]]:
-        """A result for each path, mesh or array. `up`, `order` and `coverage` say what files do not."""
-        return all_or_refuse(self.predict_each(inputs, up, **options))
+        """Read each input as the training data was read, and say what the model makes of it.
+
+        Args:
+            inputs: A path, a `Mesh`, a `trimesh.Trimesh`, a `Map`, an array or a tensor; or several.
+            up: The upward axis of mesh files: "x", "y" or "z".
+            order: The order of bare HEALPix arrays: "nested" or "ring".
+            coverage: The degrees that partial panoramas span, such as "360x120".
+
+        Returns:
+            A dict for each input, with its `file` or None. A classification has `label` and
+                `probability`, and a regression has `values` by name. A segmentation has `mask`, and a
+                regression of maps has `values`, as arrays of the input's own size. These two also have
+                the result as a `Map`, in `map`, and the input as one, in `source`.
+
+        Examples:
+            >>> import spherize as sz, trimesh
+            >>> (result,) = sz.load().predict(trimesh.creation.box())
+            >>> sorted(result)
+            ['file', 'label', 'probability']
+        """
+        return all_or_refuse(self.predict_each(inputs, up, order=order, coverage=coverage))
 
     def predict_each(
-        self, inputs: Input | Iterable[Input], up: str | None = None, **options: Any
+        self,
+        inputs: Input | Iterable[Input],
+        up: str | None = None,
+        *,
+        order: str | None = None,
+        coverage: str | None = None,
     ) -> Iterator[dict[str, Any] | InputError]:
         """As `predict`, but an input that cannot be read yields its error, and the others go on."""
-        for item, row in self._rows(self, inputs, up, options):
-            file = fspath(item) if isinstance(item, str | PathLike) else None
-            yield row if isinstance(row, InputError) else {"file": file} | self.prediction(*row)
+        for output in self._outputs(self, inputs, up, order, coverage):
+            if isinstance(output, InputError):
+                yield output
+            else:
+                yield {"file": output.file} | self.task.prediction(output.values, output.source)
 
-    def embed(self, inputs: Input | Iterable[Input], up: str | None = None, **options: Any) -> Tensor:
-        """The features (N, D) that the last linear layer sees."""
-        rows = all_or_refuse(self.embed_each(inputs, up, **options))
+    def embed(
+        self,
+        inputs: Input | Iterable[Input],
+        up: str | None = None,
+        *,
+        order: str | None = None,
+        coverage: str | None = None,
+    ) -> Tensor:
+        """Describe each input by the features that the last linear layer sees.
+
+        Args:
+            inputs: What `predict` takes.
+            up: The upward axis of mesh files: "x", "y" or "z".
+            order: The order of bare HEALPix arrays: "nested" or "ring".
+            coverage: The degrees that partial panoramas span, such as "360x120".
+
+        Returns:
+            The features, (N, D), on the CPU.
+
+        Examples:
+            >>> import spherize as sz, trimesh
+            >>> len(sz.load().embed([trimesh.creation.box(), trimesh.creation.cone(1, 2)]))
+            2
+        """
+        rows = all_or_refuse(self.embed_each(inputs, up, order=order, coverage=coverage))
         if not rows:
             return self.infer(self.features, np.zeros((1, *self.recipe.input_shape), np.float32))[:0]
         return torch.stack(rows)
 
     def embed_each(
-        self, inputs: Input | Iterable[Input], up: str | None = None, **options: Any
+        self,
+        inputs: Input | Iterable[Input],
+        up: str | None = None,
+        *,
+        order: str | None = None,
+        coverage: str | None = None,
     ) -> Iterator[Tensor | InputError]:
-        for _, row in self._rows(self.features, inputs, up, options):
-            yield row if isinstance(row, InputError) else row[0]
+        """As `embed`, but an input that cannot be read yields its error, and the others go on."""
+        for output in self._outputs(self.features, inputs, up, order, coverage):
+            yield output if isinstance(output, InputError) else output.values
 
     def features(self, maps: Tensor) -> Tensor:
+        """What the last linear layer sees of maps (B, C, *grid.shape): (B, D)."""
         if self.is_dense:
             raise InputError(f"a model for {self.recipe.task} gives maps, and has no embedding")
         network: Any = self.network
-        return network.forward_head(network.forward_features(self._standardised(maps)), pre_logits=True)
+        maps = self._standardised(maps)
+        if self.recipe.model == CUSTOM:
+            return _input_of_last_linear(network, maps)
+        return network.forward_head(network.forward_features(maps), pre_logits=True)
 
-    def infer(self, function: Any, maps: Float32Array) -> Tensor:
+    def infer(self, function: Callable[[Tensor], Tensor], maps: Float32Array) -> Tensor:
         """`function` of maps, in evaluation mode and without gradients or TF32, on the CPU."""
         training = self.training
         self.eval()
@@ -148,45 +219,51 @@ class TrainedModel(nn.Module, ABC):
         finally:
             self.train(training)
 
+    def use_pretrained_moments(self) -> None:
+        """Standardise colours as the pretrained weights expect, in place of the data's own statistics."""
+        recipe = self.recipe
+        is_pretrained = any(own.pretrained for own in recipe.parts or [recipe])
+        if is_pretrained and recipe.standardise and recipe.channels in (RGB, RGBD):
+            self.mean.view(-1)[:3], self.std.view(-1)[:3] = colour_moments(self.network)
+
     def _standardised(self, maps: Tensor) -> Tensor:
         maps = (maps - self.mean) / self.std
         maps = maps.masked_fill(maps.isnan(), 0)
         if self.recipe.latitude:
             maps = torch.cat([maps, self.heights.expand_as(maps[:, :1])], dim=1)
+        if self.recipe.model == CUSTOM:  # it may call `view`, which channels-last would break
+            return maps.contiguous()
         # `to`, since `contiguous` would leave one channel in the format that planar layers run slower in
         return maps.to(memory_format=torch.channels_last) if maps.dim() == 4 else maps
 
-    def _rows(
-        self, function: Any, inputs: Input | Iterable[Input], up: str | None, options: dict[str, Any]
-    ) -> Iterator[tuple[Input, tuple[Tensor, Map | None] | InputError]]:
+    def _outputs(
+        self,
+        function: Callable[[Tensor], Tensor],
+        inputs: Input | Iterable[Input],
+        up: str | None,
+        order: str | None,
+        coverage: str | None,
+    ) -> Iterator[Output | InputError]:
         # An array in memory is NESTED, as all of spherize's are, unless the user's own files were RING.
         is_unclear = self.trained_on_ring or self.recipe.order == "ring"
-        order = options.get("order") or (None if is_unclear else "nested")
-        reader = Inputs(self.recipe.reading(up, **options), self.is_dense, order)
-        items, size = reader.listed(inputs), self.recipe.batch_size
-        for start in range(0, len(items), size):
-            batch = items[start : start + size]
-            read = list(on_all_cores(reader.read, batch))
-            good = [result[0] for result in read if not isinstance(result, InputError)]
-            rows = iter(self.infer(function, np.stack(good)) if good else ())
-            for item, result in zip(batch, read, strict=True):
-                yield item, result if isinstance(result, InputError) else (next(rows), result[1])
+        array_order = order or (None if is_unclear else "nested")
+        reader = Inputs(self.recipe.reading(up, order, coverage), self.is_dense, array_order)
+        return outputs_of(partial(self.infer, function), inputs, reader, self.recipe.batch_size)
 
 
-def moments(batches: Iterable[Any]) -> tuple[Tensor, Tensor]:
-    """Each channel's mean and deviation over batches (B, C, ...), without NaN; 1 for a constant."""
-    totals, origin = torch.zeros(()), None
-    for batch in batches:
-        values = torch.from_numpy(batch).double().transpose(0, 1).flatten(1)
-        origin = (
-            values.nanmean(1).nan_to_num() if origin is None else origin
-        )  # a large mean would hide the rest
-        values = values - origin[:, None]
-        totals = totals + torch.stack(
-            [(~values.isnan()).sum(1), values.nansum(1), values.square().nansum(1)]
-        )
-    assert origin is not None
-    mean, square = totals[1:] / totals[0].clamp(min=1)
-    std = (square - mean.square()).clamp(min=0).sqrt()
-    rounding = float(np.finfo(np.result_type(batch, np.float32)).eps) * (origin + mean).abs()
-    return origin + mean, torch.where(std > rounding, std, 1)
+def _input_of_last_linear(network: nn.Module, maps: Tensor) -> Tensor:
+    """The last to run, which need not be the last that was assigned."""
+    seen: dict[str, Tensor] = {}
+    hooks = [
+        layer.register_forward_pre_hook(lambda _, inputs: seen.update(last=inputs[0]))
+        for layer in network.modules()
+        if isinstance(layer, nn.Linear)
+    ]
+    try:
+        network(maps)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not seen:
+        raise InputError(f"the network {type(network).__name__} runs no nn.Linear, so it has no embedding")
+    return seen["last"].flatten(1)

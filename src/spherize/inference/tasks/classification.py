@@ -9,16 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spherize.grids.grid import Floats, Integers
-from spherize.inference.model import Gallery, Summary, TrainedModel
+from spherize.inference.tasks.base import Summary, Task
 from spherize.io.maps.map import Map
 
-MISTAKES_SHOWN = 12
-# Past this many classes a matrix cannot be read, so it keeps those with the most mistakes.
-CLASSES_IN_MATRIX = 50
 
-
-class Classifier(TrainedModel):
-    """It gives logits over `classes`."""
+class Classification(Task):
+    """The model gives logits over `classes`."""
 
     score, output_name = "accuracy", "logits"
     baseline_name = "the commonest class"
@@ -40,7 +36,7 @@ class Classifier(TrainedModel):
 
     def summary(self, records: Floats) -> Summary:
         """A class with no samples here counts in no mean."""
-        confusion, smoothing = self._confusion(records), self.recipe.label_smoothing
+        confusion, smoothing = self.confusion(records), self.recipe.label_smoothing
         counts, right = confusion.sum(axis=1), confusion.diagonal()
         by_class = {name: float(right[i] / counts[i]) for i, name in enumerate(self.classes) if counts[i]}
         return {
@@ -55,28 +51,10 @@ class Classifier(TrainedModel):
     def prediction(self, output: Tensor, source: Map | None) -> dict[str, Any]:
         return {"label": self.classes[int(output.argmax())], "probability": float(output.softmax(0).max())}
 
-    def charts(self, records: Floats) -> dict[str, Any]:
-        confusion = self._confusion(records)
-        errors = confusion.sum(axis=0) + confusion.sum(axis=1) - 2 * confusion.diagonal()
-        kept = np.sort(np.argsort(-errors, kind="stable")[:CLASSES_IN_MATRIX])
-        return {
-            "bars": ("Accuracy by class", self.summary(records)["class_accuracy"]),
-            "counts": dict(zip(self.classes, confusion.sum(axis=1).tolist(), strict=True)),
-            "matrix_classes": [self.classes[index] for index in kept],
-            "matrix": confusion[np.ix_(kept, kept)].tolist(),
-        }
-
-    def galleries(self, records: Floats) -> list[Gallery]:
-        wrong = np.flatnonzero(records[:, 0] != records[:, 1])
-        worst = wrong[np.argsort(records[wrong, 2])[:MISTAKES_SHOWN]]
-        captions = [
-            f"{self.classes[int(truth)]} taken for {self.classes[int(guess)]}, {np.exp(logarithm):.1%}"
-            for truth, guess, _, logarithm, _ in records[worst]
-        ]
-        text = f"{len(worst)} of the {len(wrong)}: those that gave the true class the least probability."
-        return [Gallery("Worst mistakes", text if len(wrong) else "There are none.", worst, captions)]
-
-    def _confusion(self, records: Floats) -> Integers:
+    def confusion(self, records: Floats) -> Integers:
         """Counts, with a row for each true class and a column for each predicted one."""
         count, (truth, guess) = len(self.classes), records[:, :2].astype(np.int64).T
         return np.bincount(truth * count + guess, minlength=count**2).reshape(count, count)
+
+
+Classifier = Classification  # STOPGAP

@@ -1,44 +1,45 @@
 """Numbers for each input."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from spherize.console import format_number
 from spherize.data.batches import Batch
 from spherize.grids.grid import Floats
-from spherize.inference.model import Gallery, Summary, TrainedModel, moments
+from spherize.inference.tasks.base import Summary, Task, moments
 from spherize.io.maps.map import Map
-from spherize.recipes.schema import Recipe
-
-WORST_SHOWN = 8
 
 
-class InUnits(TrainedModel):
+class InUnits(Task):
     """The network works on standardised targets, and the model gives them in their own units."""
 
     score, output_name = "rmse", "values"
     baseline_name = "the mean"
-    target_mean: Tensor
-    target_std: Tensor
 
-    def __init__(self, recipe: Recipe, classes: Sequence[str], network: nn.Module) -> None:
-        super().__init__(recipe, classes, network)
-        shape = (len(classes), *[1] * (len(self.grid.shape) * self.is_dense))
+    @property
+    def target_mean(self) -> Tensor:
+        return self.buffers["target_mean"]
+
+    @property
+    def target_std(self) -> Tensor:
+        return self.buffers["target_std"]
+
+    def initial_buffers(self) -> dict[str, Tensor]:
+        shape = (len(self.classes), *[1] * (len(self.grid.shape) * self.is_dense))
         # In float64, or a large mean would round small differences away.
-        self.register_buffer("target_mean", torch.zeros(shape, dtype=torch.float64))
-        self.register_buffer("target_std", torch.ones(shape, dtype=torch.float64))
+        zeros = torch.zeros(shape, dtype=torch.float64)
+        return {"target_mean": zeros, "target_std": zeros + 1}
 
     def adapt(self, training: Iterable[Batch]) -> None:
         mean, std = moments(targets for _, targets in training)
         self.target_mean.copy_(mean.view_as(self.target_mean))
         self.target_std.copy_(std.view_as(self.target_std))
 
-    def forward(self, maps: Tensor, apart: bool = False) -> Tensor:
-        values = super().forward(maps, apart) * self.target_std + self.target_mean
+    def outputs(self, raw: Tensor) -> Tensor:
+        values = raw * self.target_std + self.target_mean
         return values.float() if self.is_dense else values
 
     def scores(self, count: int, squares: Floats, sizes: Floats) -> Summary:
@@ -55,7 +56,7 @@ class InUnits(TrainedModel):
         }
 
 
-class Regressor(InUnits):
+class Regression(InUnits):
     def baseline(self, targets: Iterable[Any]) -> Tensor:
         return moments(targets)[0]
 
@@ -71,21 +72,3 @@ class Regressor(InUnits):
 
     def prediction(self, output: Tensor, source: Map | None) -> dict[str, Any]:
         return {"values": dict(zip(self.classes, output.tolist(), strict=True))}
-
-    def charts(self, records: Floats) -> dict[str, Any]:
-        targets, outputs = np.hsplit(records, 2)
-        return {"scatters": list(zip(self.classes, targets.T, outputs.T, strict=True))}
-
-    def galleries(self, records: Floats) -> list[Gallery]:
-        targets, outputs = np.hsplit(records, 2)
-        deviations = self.target_std.cpu().numpy()
-        errors = np.abs(outputs - targets) / deviations
-        worst = np.argsort(-errors.max(axis=1))[:WORST_SHOWN]
-        captions = [
-            f"{self.classes[column]}: "
-            + " taken for ".join(
-                format_number(side[row, column], deviations[column]) for side in (targets, outputs)
-            )
-            for row, column in zip(worst, errors[worst].argmax(axis=1), strict=True)
-        ]
-        return [Gallery("Worst predictions", "By the error over the target's deviation.", worst, captions)]

@@ -1,41 +1,42 @@
 """A class for each pixel."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from spherize.data.batches import Batch
 from spherize.grids import Equirect, Grid
 from spherize.grids.grid import Floats
-from spherize.inference.model import Gallery, Summary
-from spherize.inference.tasks.dense import DenseModel, best_and_worst, like_source
+from spherize.inference.tasks.base import Summary, Task
+from spherize.inference.tasks.dense import like_source
 from spherize.io.maps.map import IGNORED, Map
-from spherize.recipes.schema import Recipe
+from spherize.metrics.functional import class_accuracy, class_iou, class_sums
+from spherize.nn.losses import cross_entropy_sums, weighted_mean
 
 # Logits are interpolated up to this many times finer than the grid. Past that, labels are repeated.
 FINEST = 8
 
 
-class Segmenter(DenseModel):
-    """It gives logits over `classes` at every pixel."""
+class Segmentation(Task):
+    """The model gives logits over `classes` at every pixel."""
 
     score, output_name = "miou", "logits"
     baseline_name = "each row's commonest label"
-    class_weights: Tensor
+    is_dense = True
 
-    def __init__(self, recipe: Recipe, classes: Sequence[str], network: nn.Module) -> None:
-        super().__init__(recipe, classes, network)
-        self.register_buffer("class_weights", torch.ones(len(classes)))
+    def initial_buffers(self) -> dict[str, Tensor]:
+        return {"class_weights": torch.ones(len(self.classes))}
 
     def adapt(self, training: Iterable[Batch]) -> None:
         if self.recipe.class_weights == "log":
             counts = np.sum([np.bincount(masks.ravel(), minlength=256) for _, masks in training], axis=0)
             shares = counts[: len(self.classes)] / max(counts[:IGNORED].sum(), 1)
-            self.class_weights.copy_(torch.from_numpy(1 / np.log(1.02 + shares)))
+            self.buffers["class_weights"].copy_(torch.from_numpy(1 / np.log(1.02 + shares)))
 
     def baseline(self, targets: Iterable[Any]) -> Tensor:
         """A row that has no label in training gets the commonest of all."""
@@ -47,39 +48,19 @@ class Segmenter(DenseModel):
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         losses, weights = self._losses(outputs, targets)
-        return losses.sum() / weights.sum().clamp(min=1e-6)
+        return weighted_mean(losses.sum(), weights.sum())
 
     def _losses(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        labels, weights = targets[:, 0].long(), self.class_weights.to(outputs.device)
-        losses = F.cross_entropy(
-            outputs.float(),
-            labels,
-            weights,
-            ignore_index=IGNORED,
-            reduction="none",
-            label_smoothing=self.recipe.label_smoothing,
-        )
-        return losses.flatten(1).sum(1), F.pad(weights, (0, 256 - len(weights)))[labels].flatten(1).sum(1)
+        """Each pixel counts once, whatever its area, as it does in the mIoU that chooses the epoch."""
+        weights, smoothing = self.buffers["class_weights"], self.recipe.label_smoothing
+        return cross_entropy_sums(outputs, targets[:, 0].long(), None, weights, IGNORED, smoothing)
 
     def records(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The loss and its weight; then each class's right, true and guessed pixels, by count and area."""
-        truth, guess, count = (
-            targets.flatten(1).long(),
-            outputs.max(1).indices.flatten(1),
-            len(self.classes),
-        )
-        guess = guess.masked_fill(truth == IGNORED, IGNORED)
-        sides = torch.stack([truth.masked_fill(truth != guess, IGNORED), truth, guess], dim=1)
-        areas = self.areas.to(sides.device, torch.float64)
-        tallies = [
-            areas.new_zeros(len(sides), 3, 256).scatter_add_(2, sides, weights.expand(sides.shape))[
-                ..., :count
-            ]
-            for weights in (torch.ones_like(areas), areas)
-        ]
-        return torch.cat(
-            [torch.stack(self._losses(outputs, targets), dim=1), *(t.flatten(1) for t in tallies)], dim=1
-        )
+        """The loss, its weight, and each class's right, true and predicted pixels, by count and area."""
+        areas = self.buffers["areas"]
+        weightings = torch.stack([torch.ones_like(areas), areas])
+        sums = class_sums(outputs.max(1).indices, targets, weightings, len(self.classes), IGNORED)
+        return torch.cat([torch.stack(self._losses(outputs, targets), dim=1), sums.flatten(1)], dim=1)
 
     def summary(self, records: Floats) -> Summary:
         """IoU is accumulated over the split. A class that is neither there nor predicted has none."""
@@ -90,12 +71,11 @@ class Segmenter(DenseModel):
             {"count": len(records), "loss": float(totals[0] / max(totals[1], 1e-6))} | by_count | weighted
         )
 
-    def _scores(self, tally: Floats) -> Summary:
-        right, true, predicted = tally
-        union = true + predicted - right
+    def _scores(self, sums: Floats) -> Summary:
+        right, true, _ = sums
         accuracy, iou = (
-            {name: float(right[i] / whole[i]) for i, name in enumerate(self.classes) if whole[i] > 0}
-            for whole in (true, union)
+            {name: x for name, x in zip(self.classes, shares.tolist(), strict=True) if not math.isnan(x)}
+            for shares in (class_accuracy(torch.from_numpy(sums)), class_iou(torch.from_numpy(sums)))
         )
         return {
             "miou": sum(iou.values()) / max(len(iou), 1),
@@ -114,16 +94,3 @@ class Segmenter(DenseModel):
         labels = torch.from_numpy(logits).max(0, keepdim=True).indices.numpy().astype(np.uint8)
         mask = like_source(Map(labels, grid, "labels", "uint8"), source)
         return {"mask": mask.values[0], "map": mask, "source": source}
-
-    def charts(self, records: Floats) -> dict[str, Any]:
-        return {"bars": ("IoU by class", self.summary(records)["class_iou"])}
-
-    def galleries(self, records: Floats) -> list[Gallery]:
-        right, true = records[:, 2:].reshape(len(records), 6, -1)[:, :2].sum(axis=2).T
-        accuracies = right / np.where(true > 0, true, np.nan)
-        return best_and_worst(-accuracies, [f"{share:.1%} of pixels right" for share in accuracies])
-
-    def as_maps(self, output: Tensor, truth: Any) -> list[Map]:
-        return [
-            Map(labels, self.grid, "labels") for labels in (truth, output.argmax(0, keepdim=True).numpy())
-        ]

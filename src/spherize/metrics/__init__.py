@@ -1,0 +1,1 @@
+"""Scores that are weighted by area."""
