@@ -6,6 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+_MODEL = "inference.model.TrainedModel"
 _STEPS = ("Augmentation", "Blur", "Colour", "Noise", "Step", "Stretch", "Turn")
 
 # An old module's names, each with where it is today.
@@ -18,13 +19,14 @@ MOVED: dict[str, dict[str, str]] = {
     "data.augmentation": {name: f"transforms.augmentation.{name}" for name in _STEPS},
     "training.recipe": {name: f"recipes.schema.{name}" for name in ("Optimiser", "Recipe")},
     "training.tasks": {},  # Python imports the package above a module too
-    "training.tasks.classification": {"Classifier": "inference.tasks.classification.Classifier"},
-    "training.tasks.map_regression": {"MapRegressor": "inference.tasks.map_regression.MapRegressor"},
-    "training.tasks.regression": {"Regressor": "inference.tasks.regression.Regressor"},
-    "training.tasks.segmentation": {"Segmenter": "inference.tasks.segmentation.Segmenter"},
+    "training.tasks.classification": {"Classifier": _MODEL},
+    "training.tasks.map_regression": {"MapRegressor": _MODEL},
+    "training.tasks.regression": {"Regressor": _MODEL},
+    "training.tasks.segmentation": {"Segmenter": _MODEL},
 }
 # The same for modules that still exist. Each sets its `__getattr__` to `old_names(__name__)`.
 RENAMED: dict[str, dict[str, str]] = {
+    "conversion.classes": {"empty_module": "conversion.classes.restore_module"},
     "io.maps": {"Map": "io.maps.map.Map"},
     "models.compact": {"SideBySide": "models.compact.Ensemble"},
     "models.stm_classifiers": {"Overall": "models.stm_classifiers.LateFusion"},
