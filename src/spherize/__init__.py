@@ -6,6 +6,7 @@ Names load on first use, so that `import spherize` waits for neither torch nor N
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from spherize import _old_pickles
 from spherize.errors import InputError, InputWarning
 from spherize.forking import guard_forks
 
@@ -93,6 +94,7 @@ _HOMES = {
 }
 
 guard_forks()
+_old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -24,13 +24,20 @@ Network = Callable[[Tensor], Any]
 def assert_seamless(
     network: Network, maps: Tensor, columns: int | None = None, tolerance: float = 1e-4
 ) -> None:
-    """Rolling equirect maps (B, C, H, W) rolls each output map, and leaves other outputs as they were.
+    """Check that rolling equirect maps rolls each output map, and leaves other outputs as they were.
 
-    `columns`, by default half the width, must be a multiple of the network's stride. `tolerance` is
-    relative to each output's largest value.
+    Args:
+        network: A module or a function of maps. It may return tensors in any container or result object.
+        maps: Equirect maps (B, C, H, W).
+        columns: How far to roll; by default half the width. It must be a multiple of the network's stride.
+        tolerance: The difference that is allowed, relative to each output's largest value.
 
-    >>> from spherize import convert
-    >>> assert_seamless(convert(nn.Conv2d(3, 8, 3, padding=1)), torch.randn(1, 3, 8, 16))
+    Raises:
+        AssertionError: An output does not follow the roll.
+
+    Examples:
+        >>> import spherize as sz
+        >>> assert_seamless(sz.convert(nn.Conv2d(3, 8, 3, padding=1)), torch.randn(1, 3, 8, 16))
     """
     if maps.dim() != 4:
         raise InputError(f"expected equirect maps (batch, channels, height, width), got {shape_of(maps)}")
@@ -49,7 +56,20 @@ def assert_seamless(
 
 
 def assert_rotates(network: Network, maps: Tensor, tolerance: float = 1e-4) -> None:
-    """Each quarter turn about z turns the output maps alike, on either grid."""
+    """Check that each quarter turn about z turns the output maps alike.
+
+    Args:
+        network: A module or a function of maps. It may return tensors in any container or result object.
+        maps: Equirect maps (B, C, H, W), or NESTED HEALPix maps (B, C, 12·4^level).
+        tolerance: The difference that is allowed, relative to each output's largest value.
+
+    Raises:
+        AssertionError: An output does not follow a turn.
+
+    Examples:
+        >>> import spherize as sz
+        >>> assert_rotates(sz.convert(nn.Conv2d(3, 8, 3), "healpix"), torch.randn(1, 3, 192))
+    """
     for turns in (1, 2, 3):
         if is_nested(maps):
             turn = lambda y, turns=turns: quarter_turn(y, turns) if is_nested(y) else y  # noqa: E731
@@ -59,7 +79,19 @@ def assert_rotates(network: Network, maps: Tensor, tolerance: float = 1e-4) -> N
 
 
 def quarter_turn(maps: Tensor, turns: int = 1) -> Tensor:
-    """NESTED HEALPix maps (..., pixels), turned eastward about z."""
+    """Turn HEALPix maps eastward about z, which moves whole faces and so is exact.
+
+    Args:
+        maps: NESTED maps (..., 12·4^level).
+        turns: How many times to turn by 90°.
+
+    Returns:
+        Maps of the same shape.
+
+    Examples:
+        >>> quarter_turn(torch.arange(12))[:4]
+        tensor([3, 0, 1, 2])
+    """
     return maps.unflatten(-1, (3, 4, -1)).roll(turns, -2).flatten(-3)
 
 

@@ -34,7 +34,26 @@ def test_each_operation_has_a_row(model):
         "4,",
         "4,",
         "8)",
+        "planar",
     ]
+
+
+@pytest.mark.parametrize(
+    ("layer", "method", "algorithm"),
+    [
+        (nn.Conv2d(3, 32, 3, 2, 1), "swhdc", "im2col-thin"),
+        (nn.Conv2d(8, 8, 3, 1, 1), "swhdc", "shift-blend"),
+        (nn.Conv2d(8, 8, 3, 1, 1), "wrap", "halo"),
+        (nn.Conv2d(8, 8, 3, 1, 1), "tangent", "im2col"),
+        (nn.Conv2d(8, 8, 3, 1, 1, groups=2), "tangent", "im2col-grouped"),
+        (nn.Conv2d(8, 600, 3, 1, 1), "swhdc", "im2col-small"),
+        (nn.Conv2d(32, 32, 3, 1, 1), "swhdc", "winograd"),
+        (nn.Conv2d(32, 32, 3, 1, 1, groups=32), "wrap", "depthwise"),
+    ],
+)
+def test_a_convolution_shows_its_algorithm(layer, method, algorithm):
+    table = sz.describe(sz.convert(layer, method), torch.randn(1, layer.in_channels, 16, 32))
+    assert table.operations[0].algorithm == algorithm == table.split()[-1]
 
 
 def test_nothing_changes(model):

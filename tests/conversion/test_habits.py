@@ -67,6 +67,18 @@ def test_copies_pickles_and_threads(net, x):
             assert_relative(y, net.cpu()(x))
 
 
+def test_a_pickle_names_one_function_of_spherize(model, method, x):
+    names, net = set(), sz.convert(model, method, max_dilation=3, exclude=["up"])
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    assert torch.equal(Unpickler(io.BytesIO(pickle.dumps(net))).load()(x), net(x))
+    assert {name for name in names if name.startswith("spherize")} == {"spherize.restore_module"}
+
+
 def test_converting_again_replaces_the_method_and_changes_no_other_model(model, net, method, x):
     for earlier in METHODS:
         first = sz.convert(model, earlier, exclude=["up"])

@@ -51,12 +51,18 @@ def needs_float32(x: Tensor, dilation: Size) -> bool:
     return x.dtype in (torch.bfloat16, torch.float16) and x.is_cpu and pair(dilation) != (1, 1)
 
 
+def autocast_type(x: Tensor) -> torch.dtype | None:
+    """The type to which autocast would cast a convolution of `x`, if any."""
+    device = "cpu" if x.is_cpu else x.device.type
+    if device == "meta" or not torch.is_autocast_enabled(device) or x.dtype == torch.float64:
+        return None
+    return torch.get_autocast_dtype(device)
+
+
 def autocast(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
     """As autocast would cast a convolution's arguments. Doing so first also halves a stencil's work."""
-    device = x.device.type
-    if device == "meta" or not torch.is_autocast_enabled(device) or x.dtype == torch.float64:
+    if (dtype := autocast_type(x)) is None:
         return x, weight, bias
-    dtype = torch.get_autocast_dtype(device)
     return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
 
 

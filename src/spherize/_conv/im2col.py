@@ -8,40 +8,31 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from spherize._conv.dense import autocast
+from spherize._conv.dense import autocast_type
 from spherize._conv.plan import ConvPlan
-from spherize.stencil import Layout, Stencil, is_eager, wide_kernels
+from spherize.stencil import Layout, Stencil, wide_kernels
 from spherize.stencil.pages import empty_result
-from spherize.stencil.products import as_array, is_wide
+from spherize.stencil.products import as_array
 
 # Gradients are summed in this many shares, however many threads there are, so that results repeat.
 SHARES = 16
 
 
-def is_depthwise(x: Tensor, weight: Tensor, groups: int) -> bool:
-    """Whether the fused kernel takes this layer."""
-    return groups == x.shape[1] == weight.shape[0] and x.is_cpu and is_wide(x.dtype, groups) and is_eager(x)
-
-
-def has_few_pixels(x: Tensor, weight: Tensor) -> bool:
-    """Whether copying the weights into another order would cost more than sampling every tap."""
-    is_dense = weight.shape[1] == x.shape[1]
-    return is_dense and is_eager(x) and x.shape[0] * x.shape[2] * x.shape[3] <= weight.shape[0]
-
-
-def convolve_patches(
-    x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil
-) -> Tensor:
-    if is_depthwise(x, weight, groups) and is_wide((cast := autocast(x, weight, None)[0]).dtype, groups):
-        return _Depthwise.apply(cast, weight, bias, patches)
-    if groups > 1:
-        return _side_by_side(x, weight, bias, groups, patches)
-    if has_few_pixels(x, weight):
-        return _in_weights_order(x, weight, bias, patches)
+def dense_product(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil) -> Tensor:
     return ConvPlan((patches,))(x, weight.permute(0, 2, 3, 1).reshape(weight.shape[0], -1, 1, 1), bias)
 
 
-def _in_weights_order(x: Tensor, weight: Tensor, bias: Tensor | None, patches: Stencil) -> Tensor:
+def depthwise(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil) -> Tensor:
+    if dtype := autocast_type(x):
+        x = x.to(dtype)
+    if torch.is_grad_enabled():
+        return _Depthwise.apply(x, weight, bias, patches)
+    return _depthwise(x, weight, bias, patches)
+
+
+def in_weights_order(
+    x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil
+) -> Tensor:
     """One matrix product, which reads the weights where they lie."""
     samples = patches(x).permute(0, 2, 3, 1)
     if weight.is_contiguous():
@@ -50,7 +41,7 @@ def _in_weights_order(x: Tensor, weight: Tensor, bias: Tensor | None, patches: S
     return F.linear(samples, matrix, bias).permute(0, 3, 1, 2)
 
 
-def _side_by_side(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil) -> Tensor:
+def grouped(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, patches: Stencil) -> Tensor:
     """All taps lie in one row, where a group's channels stay together."""
     (height, width, taps, _), channels = patches.target, weight.shape[0]
     in_a_row = ConvPlan(
@@ -66,8 +57,7 @@ class _Depthwise(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, patches: Stencil) -> Tensor:
         ctx.patches = patches
         ctx.save_for_backward(x, weight)
-        y = _filtered(x, weight, patches, False)
-        return y if bias is None else y.add_(bias[:, None, None])
+        return _depthwise(x, weight, bias, patches)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -75,7 +65,7 @@ class _Depthwise(torch.autograd.Function):
         by_bias = gradient.sum((0, 2, 3)) if needed[2] else None
         if torch.is_grad_enabled():  # a gradient of the gradient needs autograd to see every step
             inputs = [z if z.requires_grad else z.detach().requires_grad_() for z in (x, weight)]
-            y = _side_by_side(inputs[0], inputs[1].to(x.dtype), None, len(weight), patches)
+            y = grouped(inputs[0], inputs[1].to(x.dtype), None, len(weight), patches)
             return *torch.autograd.grad(y, inputs, gradient, create_graph=True), by_bias, None
         gradient = gradient.contiguous(memory_format=torch.channels_last)
         by_input = _filtered(gradient, weight, patches, True) if needed[0] else None
@@ -85,6 +75,11 @@ class _Depthwise(torch.autograd.Function):
             by_bias,
             None,
         )
+
+
+def _depthwise(x: Tensor, weight: Tensor, bias: Tensor | None, patches: Stencil) -> Tensor:
+    y = _filtered(x, weight, patches, False)
+    return y if bias is None else y.add_(bias.view(-1, 1, 1))
 
 
 def _rows(x: Tensor) -> NDArray[Any]:

@@ -8,44 +8,28 @@ give the same sum, in either order.
 import math
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spherize._conv import dense, winograd
-from spherize._conv.im2col import convolve_patches, has_few_pixels, is_depthwise
+from spherize._conv import winograd
 from spherize._conv.plan import ConvPlan
-from spherize._conv.swhdc_bands import in_bands
 from spherize._conv.swhdc_taps import Taps
 from spherize._conv.window import Axis, Window
 from spherize.stencil import Layout, Stencil, planned
 
 
-def swhdc(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
-    """Equation 5, for a kernel of odd width. The result is channels-last."""
-    outputs, inputs, kernel_height, _ = weight.shape
-    is_thin = inputs < dense.VECTOR_CHANNELS
-    if torch.compiler.is_exporting() and (groups > 1 or is_thin):
-        return in_bands(x, weight, bias, groups, taps)
-    if winograd.is_faster(x, weight, taps.window, groups, taps.output_height):
-        return winograd.convolve(
-            x, weight, bias, _to_products(taps), _from_products(taps), winograd.COLUMNS
-        )
-    if is_depthwise(x, weight, groups) or has_few_pixels(x, weight):
-        return convolve_patches(x, weight, bias, groups, _patches(taps))
-    # Multiplying first computes every input column, and so wastes what a stride skips.
-    if groups > 1 or (taps.window.columns.stride == 1 and outputs <= kernel_height * inputs):
-        return _multiply_then_blend(x, weight, bias, groups, taps)
-    if not is_thin:
-        return convolve_patches(x, weight, bias, groups, _patches(taps))
-    # A stencil pays by the row, so the kernel's rows are first stacked into longer ones.
+def by_winograd(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
+    return winograd.convolve(x, weight, bias, _to_products(taps), _from_products(taps), winograd.COLUMNS)
+
+
+def with_stacked_rows(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
+    """A stencil pays by the row, so the kernel's rows are first stacked into longer ones."""
     one_row = taps._replace(height=taps.output_height, window=Window(Axis(1), taps.window.columns))
-    return ConvPlan((_stack_rows(taps), _patches(one_row)))(
-        x, weight.permute(0, 3, 2, 1).reshape(outputs, -1, 1, 1), bias
-    )
+    plan = ConvPlan((_stack_rows(taps), patches(one_row)))
+    return plan(x, weight.permute(0, 3, 2, 1).reshape(weight.shape[0], -1, 1, 1), bias)
 
 
-def _multiply_then_blend(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
+def shift_and_blend(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, taps: Taps) -> Tensor:
     """One k×1 convolution with a set of outputs for each kernel column; then shift and blend the sets."""
     rows, sets = taps.window.rows, taps.window.columns.kernel
     stacked = weight.permute(3, 0, 2, 1).contiguous().flatten(0, 1).unsqueeze(2).permute(0, 3, 1, 2)
@@ -73,7 +57,7 @@ def _blend(taps: Taps) -> Stencil:
 
 
 @planned
-def _patches(taps: Taps) -> Stencil:
+def patches(taps: Taps) -> Stencil:
     columns, weights = taps.columns()
     pixels = taps.rows()[:, None, :, None, None] * taps.width + columns[:, :, None]
     target = Layout(taps.output_height, taps.output_width, math.prod(taps.window.kernel))

@@ -1,4 +1,4 @@
-"""Convolution of a map that is cut into tiles, by the route that suits its shapes."""
+"""Convolution of a map that is cut into tiles, each with a halo."""
 
 import math
 
@@ -7,37 +7,32 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from spherize._conv import dense, winograd
-from spherize._conv.im2col import convolve_patches, has_few_pixels, is_depthwise
 from spherize._conv.plan import ConvPlan
 from spherize._conv.tiles import Tiles
 from spherize._conv.window import Window
 from spherize._conv.winograd import PAIRS
 from spherize.grids.grid import Integers
-from spherize.stencil import Layout, Stencil, needs_plain_operators, planned
-
-# A CPU convolution works along a row, and is up to 7 times slower on rows as short as this many pixels
-# times the bytes of a value.
-SHORT_ROW = 16
+from spherize.stencil import Layout, Stencil, planned
 
 
-def convolve_tiles(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
-    x, window, cut = tiles
-    options = window.stride, tiles.padding, window.dilation, groups
-    if cut is None or window.kernel == (1, 1):
-        return tiles.join(dense.conv2d(tiles.images, weight, bias, *options))
-    height, width = (
-        window.rows.planar_outputs(cut.target.height),
-        window.columns.planar_outputs(cut.target.width),
-    )
-    if winograd.is_faster(x, weight, window, groups, height):
-        stencils = _to_products(cut, window), _from_products(cut.target.tiles, height, width)
-        return winograd.convolve(x, weight, bias, *stencils, PAIRS)
-    is_short = (
-        x.is_cpu and groups == 1 and width * x.element_size() <= SHORT_ROW and not needs_plain_operators()
-    )
-    if is_short or has_few_pixels(x, weight) or is_depthwise(x, weight, groups):
-        return convolve_patches(x, weight, bias, groups, _patches(cut, window))
-    return tiles.join(ConvPlan((cut,), None, *options)(x, weight, bias))
+def planar(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
+    options = tiles.window.stride, tiles.padding, tiles.window.dilation, groups
+    return tiles.join(dense.conv2d(tiles.images, weight, bias, *options))
+
+
+def with_halo(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
+    plan = ConvPlan((tiles.halo,), None, tiles.window.stride, tiles.padding, tiles.window.dilation, groups)
+    return tiles.join(plan(tiles.maps, weight, bias))
+
+
+def by_winograd(tiles: Tiles, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
+    before = _to_products(tiles.halo, tiles.window)
+    after = _from_products(tiles.halo.target.tiles, tiles.output_height, tiles.output_width)
+    return winograd.convolve(tiles.maps, weight, bias, before, after, PAIRS)
+
+
+def patches(tiles: Tiles) -> Stencil:
+    return _patches(tiles.halo, tiles.window)
 
 
 def _pixels(cut: Stencil, window: Window) -> Integers:

@@ -20,6 +20,19 @@ class Tiles(NamedTuple):
         return self.cut_by(self.maps) if self.cut_by else self.maps
 
     @property
+    def halo(self) -> Stencil:
+        assert self.cut_by is not None
+        return self.cut_by
+
+    @property
+    def output_height(self) -> int:
+        return self.window.rows.planar_outputs(self.halo.target.height)
+
+    @property
+    def output_width(self) -> int:
+        return self.window.columns.planar_outputs(self.halo.target.width)
+
+    @property
     def are_several(self) -> bool:
         """Whether a map becomes several images, whose halos can have gaps."""
         return self.cut_by is not None and self.cut_by.target.tiles > 1
@@ -30,8 +43,7 @@ class Tiles(NamedTuple):
 
     def cover(self) -> Tensor:
         """One map's images, as 1 where there is a pixel to read and 0 in the gaps."""
-        assert self.cut_by is not None
-        return self.cut_by(self.maps.new_ones(1, 1, *self.cut_by.source[:2]))
+        return self.halo(self.maps.new_ones(1, 1, *self.halo.source[:2]))
 
     def join(self, results: Tensor) -> Tensor:
         """Maps again, from what a planar operation made of the images."""

@@ -109,6 +109,8 @@ class Window(NamedTuple):
 
 
 def pair(size: Any) -> tuple[int, int]:
+    if type(size) is tuple and len(size) == 2 and type(size[0]) is type(size[1]) is int:
+        return size
     if not isinstance(size, (tuple, list)):
         return int(size), int(size)
     if len(size) not in (1, 2):
@@ -118,7 +120,8 @@ def pair(size: Any) -> tuple[int, int]:
 
 def size_of(x: Tensor) -> tuple[int, int]:
     """A map's height and width, as plain numbers even while it is traced."""
-    return int(x.shape[-2]), int(x.shape[-1])
+    shape = x.shape
+    return int(shape[-2]), int(shape[-1])
 
 
 def shape_of(x: Tensor) -> tuple[int, ...]:

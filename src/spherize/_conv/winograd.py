@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spherize._conv.plan import ConvPlan
-from spherize._conv.window import Window
+from spherize._conv.swhdc_taps import Taps
+from spherize._conv.tiles import Tiles
 from spherize.grids.grid import Floats, Integers
-from spherize.stencil import Layout, Stencil, is_eager
+from spherize.stencil import Layout, Stencil
 
 
 class Transforms(NamedTuple):
@@ -63,12 +64,12 @@ MIN_CHANNELS = 32
 MAX_PIXELS = 2**17  # the tables take up to 36 entries a pixel
 
 
-def is_faster(x: Tensor, weight: Tensor, window: Window, groups: int, height: int) -> bool:
+def is_faster(x: Tensor, weight: Tensor, geometry: Taps | Tiles, groups: int) -> bool:
     """Whether fewer products outweigh the transforms. Half precision cannot bear their rounding."""
-    outputs, inputs = weight.shape[:2]
-    is_plain = (*window.kernel, *window.stride, *window.dilation, groups) == (3, 3, 1, 1, 1, 1, 1)
-    if not (is_plain and is_eager(x) and x.is_cpu and x.dtype == torch.float32):
+    (outputs, inputs, *_), (rows, columns, _) = weight.shape, geometry.window
+    if not (rows[:3] == columns[:3] == (3, 1, 1) and groups == 1 and x.is_cpu and x.dtype == torch.float32):
         return False
+    height = geometry.output_height
     pixels = x.shape[2] * x.shape[3]
     # The transformed filters are over twice the weights' size, and training keeps them and their gradient.
     least = (5 if weight.requires_grad and torch.is_grad_enabled() else 2) * outputs

@@ -1,4 +1,4 @@
-"""Spatial operations on any surface, in terms of one thing: a map's tiles with a halo around each.
+"""Spatial operations on any grid, in terms of one thing: a map's tiles with a halo around each.
 
 The methods take the arguments of their namesakes in `torch.nn.functional`.
 """
@@ -7,16 +7,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from spherize._conv import dense
-from spherize._conv.tiled import convolve_tiles
+from spherize._conv.algorithms import convolve
 from spherize._conv.tiles import Tiles
 from spherize._conv.window import Axis, Size, Window, pair, shape_of, size_of
+from spherize._ops.kinds import KINDS
 from spherize._ops.max_pool import max_pool2d
 from spherize._ops.pads import recorded_pads, with_pads
 from spherize._ops.tensors import map_tensors
@@ -42,7 +43,6 @@ def operation(method: Method) -> Method:
 def batched(method: Method) -> Method:
     """An operation that takes (C, H, W) too, as `torch.nn.functional` does."""
 
-    @operation
     @wraps(method)
     def call(self: "SphericalOps", input: Tensor, *args: Any, **kwargs: Any) -> Any:
         if input.dim() == 4:
@@ -51,16 +51,14 @@ def batched(method: Method) -> Method:
         result = method(self, batch, *args, **kwargs)
         return tuple(part[0] for part in result) if isinstance(result, tuple) else result[0]
 
-    return cast(Method, call)
+    return operation(cast(Method, call))
 
 
 class SphericalOps(ABC):
     """How a (B, C, H, W) tensor lies on the sphere, and so what a window reads past its edges."""
 
-    kinds: ClassVar[dict[str, type["SphericalOps"]]] = {}
-
     def __init_subclass__(cls) -> None:
-        SphericalOps.kinds[cls.__name__] = cls
+        KINDS[cls.__name__] = cls
 
     @abstractmethod
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -142,7 +140,7 @@ class SphericalOps(ABC):
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
     ) -> Tensor:
-        return convolve_tiles(self.tiles(x, window), weight, bias, groups)
+        return convolve(x, weight, bias, groups, self.tiles(x, window))
 
     @batched
     def max_pool2d(

@@ -1,6 +1,6 @@
 """What `torch.compile` must be told. Importing Dynamo is slow, so only traced code imports this.
 
-Dynamo cannot trace the planning of a stencil. So each operation of a surface enters its graph as one call,
+Dynamo cannot trace the planning of a stencil. So each spherical operation enters its graph as one call,
 which the next stage runs on fake tensors and records operator by operator.
 """
 
@@ -9,14 +9,15 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._dynamo.variables.torch import get_overridable_functions
 from torch.fx.experimental.symbolic_shapes import guard_scalar, has_static_value
 
+from spherize._ops.kinds import KINDS
 from spherize._ops.pads import Pads, recorded_pads, with_pads
+from spherize._torch_internals import show_modes_when_compiled, without_function_modes
 
 
 def in_graph(ops: Any, operation: str, x: Tensor, args: Any, kwargs: Any) -> Any:
-    """Call a method of `surface`, passing on what is not a tensor as constants."""
+    """Call a method of `ops`, passing on what is not a tensor as constants."""
     kind, fields = (
         type(ops).__name__,
         tuple(getattr(ops, name) for name in type(ops).__match_args__),
@@ -58,15 +59,13 @@ def from_example(example: Any) -> Any:
 
 @torch.compiler.allow_in_graph
 def _operate(kind: str, fields: Any, operation: str, pads: Any, x: Tensor, args: Any, kwargs: Any) -> Any:
-    from spherize._ops.base import SphericalOps
-
-    with torch._C.DisableTorchFunction():
+    with without_function_modes():
         for size in x.shape[1:]:
             int(size)  # a plan holds for one size, and this tells the compiler so
         x = with_pads(x, Pads(*map(int, pads)))
-        return getattr(SphericalOps.kinds[kind](*fields), operation)(x, *args, **kwargs)
+        return getattr(KINDS[kind](*fields), operation)(x, *args, **kwargs)
 
 
 # Dynamo shows none of these to a torch function mode, so they would stay planar.
 torch.compiler.allow_in_graph(F.pad)
-get_overridable_functions().update((F.upsample, F.upsample_nearest, F.upsample_bilinear))
+show_modes_when_compiled(F.upsample, F.upsample_nearest, F.upsample_bilinear)

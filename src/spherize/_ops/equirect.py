@@ -10,12 +10,12 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from spherize._conv.swhdc import swhdc
+from spherize._conv.algorithms import convolve
 from spherize._conv.swhdc_taps import Taps
 from spherize._conv.tiles import Tiles
 from spherize._conv.window import Window, shape_of, size_of
 from spherize._ops.base import Resize, SphericalOps
-from spherize._ops.pads import recorded_pads, with_pads
+from spherize._ops.pads import NO_PADS, Pads, recorded_pads, with_pads
 from spherize._ops.tensors import is_channels_last, map_tensors, tensors_in
 from spherize.errors import InputError
 from spherize.stencil import Layout, Stencil, planned
@@ -44,7 +44,8 @@ class EquirectOps(SphericalOps):
         return x[None]
 
     def absorb_pads(self, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-        x, window = recorded_pads(x)._replace(top=0, bottom=0).move(x, window)
+        if (pads := recorded_pads(x)) is not NO_PADS:
+            x, window = Pads(*pads[:2]).move(x, window)
         rows = window.rows
         if rows.after > rows.before:  # "same" with an even kernel, which no planar call can be told
             x = F.pad(x, (0, 0, 0, rows.after - rows.before))
@@ -57,7 +58,7 @@ class EquirectOps(SphericalOps):
         if not self._dilates(window.columns.kernel):
             return super().convolve(x, weight, bias, window, groups)
         taps = Taps(*size_of(x), window, self.max_dilation, output_size(x, window)[1])
-        return swhdc(x, weight, bias, groups, taps)
+        return convolve(x, weight, bias, groups, taps)
 
     def treatment(self, kernel: tuple[int, int] | None) -> str:
         return f"swhdc, N = {self.max_dilation}" if kernel and self._dilates(kernel[1]) else "wrap"

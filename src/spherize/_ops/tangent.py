@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from spherize._conv.im2col import convolve_patches
+from spherize._conv.algorithms import convolve
 from spherize._conv.window import Window, size_of
 from spherize._ops.equirect import EquirectOps, output_size
 from spherize._ops.pads import recorded_pads
@@ -27,9 +27,7 @@ class TangentOps(EquirectOps):
     ) -> Tensor:
         if not _is_centred(window.kernel):
             return super().convolve(x, weight, bias, window, groups)
-        return convolve_patches(
-            x, weight, bias, groups, _patches(size_of(x), window, output_size(x, window))
-        )
+        return convolve(x, weight, bias, groups, _patches(size_of(x), window, output_size(x, window)))
 
     def treatment(self, kernel: tuple[int, int] | None) -> str:
         return "tangent" if kernel and _is_centred(kernel) else "wrap"

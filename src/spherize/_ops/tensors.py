@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from spherize._torch_internals import is_in_backward, tree_flatten, tree_unflatten
 
 
 def is_channels_last(x: object) -> bool:
@@ -17,7 +18,7 @@ def is_channels_last(x: object) -> bool:
 
 def is_recomputing() -> bool:
     """Whether a backward pass runs. A checkpoint then calls a method from inside the network."""
-    return not torch.compiler.is_dynamo_compiling() and torch._C._current_graph_task_id() >= 0
+    return not torch.compiler.is_dynamo_compiling() and is_in_backward()
 
 
 def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:

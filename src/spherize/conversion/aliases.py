@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from spherize._ops.tensors import is_channels_last, tensors_in
+from spherize._torch_internals import has_other_views, memory_of
 
 Function = Callable[..., Any]
 
@@ -52,6 +53,8 @@ class Aliases:
 
     def call(self, function: Function, args: Any, kwargs: Any) -> Any:
         """One of the `FOLLOWED` functions."""
+        if not self.is_contiguous and function not in VIEWS:
+            return function(*args, **kwargs)
         x = args[0] if args else kwargs["input"]
         if not isinstance(x, Tensor) or x.layout != torch.strided:
             return function(*args, **kwargs)
@@ -83,13 +86,13 @@ class Aliases:
 
     def link(self, original: Tensor, copy: Tensor, remake: Callable[[], Tensor] | None) -> Tensor:
         """A view of `copy`, so that the link can tell when nothing else holds it."""
-        self.links = [link for link in self.links if _is_held(link.copy)]
+        self.links = [link for link in self.links if has_other_views(link.copy)]
         self.links.append(_Link(original, copy, remake))
         return copy.view_as(copy)
 
     def repeat_writes(self, function: Function, args: Any, kwargs: Any) -> None:
         for x in written(function, args, kwargs):
-            pending, links = [memory_of(x)], [link for link in self.links if _is_held(link.copy)]
+            pending, links = [memory_of(x)], [link for link in self.links if has_other_views(link.copy)]
             while pending:
                 memory, rest = pending.pop(), []
                 for link in links:
@@ -176,16 +179,6 @@ def written(function: Function, args: Any, kwargs: Any) -> list[Tensor]:
         return []
     targets = (args or [*kwargs.values()])[:1] if writes else [kwargs["out"]]
     return [x for x in tensors_in(targets) if x.layout == torch.strided]
-
-
-def memory_of(x: Tensor) -> int:
-    return x.untyped_storage()._cdata
-
-
-def _is_held(copy: Tensor) -> bool:
-    """Whether anything but the link, and the storage's own object, refers to the memory."""
-    storage = copy.untyped_storage()
-    return torch._C._storage_Use_Count(storage._cdata) > 2 + (copy._base is not None)
 
 
 def _viewed(twin: Tensor, shape: torch.Size, function: Function) -> Tensor | None:

@@ -13,15 +13,18 @@ from typing import Any, NoReturn
 from torch import fx, nn
 from torch.nn.utils import parametrize
 
+from spherize._old_pickles import old_names
 from spherize.conversion.info import INFO, ConversionInfo, info_of
 from spherize.conversion.mode import FX_WAY_OUT, MODULES, run_at
 from spherize.errors import InputError
 
+__getattr__ = old_names(__name__)
+
 _PLANAR = "_spherize_planar_class"
 
 
-def place(module: nn.Module, info: ConversionInfo) -> None:
-    """Make the methods of `module` run under `site`'s rules."""
+def place(module: nn.Module, info: ConversionInfo) -> nn.Module:
+    """Make the methods of `module` run under `info`'s rules."""
     vars(module)[INFO], MODULES[id(module)] = info, module
     if parametrize.is_parametrized(module):
         # Its class is its own, and removing the last parametrization puts it back in the base class.
@@ -39,6 +42,7 @@ def place(module: nn.Module, info: ConversionInfo) -> None:
             f"the `forward` of {info.name or 'the model'!r} was replaced by something that is not its "
             "method, and a copy would still run the original; convert the model before patching it"
         )
+    return module
 
 
 @cache
@@ -87,11 +91,11 @@ def _graph_members(planar: Any) -> dict[str, Any]:
     """A traced module keeps its code in its class, and makes a new class whenever it is copied."""
 
     def as_planar(module: nn.Module, method: str, *args: Any) -> Any:
-        spherical, module.__class__ = type(module), planar
+        spherical, module.__class__, info = type(module), planar, vars(module).pop(INFO)
         try:
             return getattr(module, method)(*args)
         finally:
-            module.__class__ = spherical
+            module.__class__, vars(module)[INFO] = spherical, info
 
     def forward(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
         return planar.forward(module, *args, **kwargs)
@@ -99,24 +103,15 @@ def _graph_members(planar: Any) -> dict[str, Any]:
     return {
         "forward": _on_sphere(wraps(planar.forward)(forward)),
         "recompile": lambda module: as_planar(module, "recompile"),
-        "__copy__": lambda module: placed(as_planar(module, "__copy__"), info_of(module)),
-        "__deepcopy__": lambda module, memo: placed(
-            as_planar(module, "__deepcopy__", memo), info_of(module)
+        "__copy__": lambda module: place(as_planar(module, "__copy__"), vars(module)[INFO]),
+        "__deepcopy__": lambda module, memo: place(
+            as_planar(module, "__deepcopy__", memo), vars(module)[INFO]
         ),
         "__reduce_ex__": lambda module, protocol: (
-            _unpickled_graph,
-            (*as_planar(module, "__reduce__"), info_of(module)),
+            restore_module,
+            (as_planar(module, "__reduce__"), vars(module)[INFO].to_plain()),
         ),
     }
-
-
-def _unpickled_graph(make: Callable[..., nn.Module], args: Any, info: ConversionInfo) -> nn.Module:
-    return placed(make(*args), info)
-
-
-def placed(module: nn.Module, info: Any) -> nn.Module:
-    place(module, info)
-    return module
 
 
 def _new(cls: Any, *args: Any, **kwargs: Any) -> nn.Module:
@@ -146,10 +141,10 @@ def _on_sphere(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         info = info_of(self)
         if info is None:  # made by its class, as a slice of a Sequential is; its layers have their own
-            sites = [own for own in map(info_of, self.modules()) if own is not None]
-            if not sites:
+            infos = [own for own in map(info_of, self.modules()) if own is not None]
+            if not infos:
                 return method(self, *args, **kwargs)
-            info = ConversionInfo(sites[0].name.rpartition(".")[0] or "slice", sites[0].ops)
+            info = ConversionInfo(infos[0].name.rpartition(".")[0] or "slice", infos[0].ops)
         return run_at(info, method, self, args, kwargs)
 
     # The compiler counts recompilations by code object.
@@ -158,13 +153,43 @@ def _on_sphere(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:
-    return empty_module, (getattr(module, _PLANAR),), module.__getstate__()
+    state, info = module.__getstate__(), info_of(module)
+    state = {key: x for key, x in state.items() if key != INFO} if isinstance(state, dict) else state
+    return restore_module, (getattr(module, _PLANAR), info and info.to_plain()), state
 
 
-def empty_module(planar: Any) -> nn.Module:
-    """What unpickling fills in."""
+def restore_module(planar: Any, conversion: dict[str, Any] | None = None) -> nn.Module:
+    """Begin a converted module from a pickle. It is the only name of spherize's that such a pickle holds.
+
+    `pickle` and `torch.load` call it, and then fill the module in. Programs have no need to.
+
+    Args:
+        planar: The module's class before conversion; or, for a traced module, the function that makes it
+            and that function's arguments.
+        conversion: How it was converted, as plain values.
+
+    Returns:
+        The module, without its parameters and submodules unless it is a traced one.
+
+    Examples:
+        >>> import pickle
+        >>> import torch
+        >>> import spherize as sz
+        >>> stored = pickle.dumps(sz.convert(torch.nn.MaxPool2d(3)))
+        >>> b"restore_module" in stored, pickle.loads(stored).kernel_size
+        (True, 3)
+    """
+    info = ConversionInfo.from_plain(conversion) if conversion else None
+    if isinstance(planar, tuple) and info:
+        return place(planar[0](*planar[1]), info)
     spherical = spherical_class(planar)
-    return spherical.__new__(spherical)
+    module = spherical.__new__(spherical)
+    if info:
+        vars(module)[INFO] = info
+    return module
+
+
+restore_module.__module__ = "spherize"
 
 
 def _get_name(module: nn.Module) -> str:

@@ -1,7 +1,7 @@
 """A planar model in, a spherical copy out."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from inspect import signature
 from operator import attrgetter
 from typing import TypeVar
@@ -9,22 +9,13 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from spherize._ops.base import SphericalOps
-from spherize._ops.equirect import EquirectOps
-from spherize._ops.healpix import HealpixOps
-from spherize._ops.tangent import TangentOps
+from spherize._torch_internals import is_compiled, is_operator
 from spherize.conversion.classes import place
-from spherize.conversion.info import ConversionInfo, info_of
+from spherize.conversion.info import METHODS, ConversionInfo, info_of
+from spherize.conversion.positions import registered_tensors
 from spherize.errors import InputError
 
 Model = TypeVar("Model", bound=nn.Module)
-
-METHODS: dict[str, Callable[[int], SphericalOps]] = {
-    "swhdc": EquirectOps,
-    "tangent": lambda max_dilation: TangentOps(),
-    "wrap": lambda max_dilation: EquirectOps(1),
-    "healpix": lambda max_dilation: HealpixOps(),
-}
 
 # The rest of torch.nn calls no spatial function, so it needs no class of its own.
 _SPATIAL_LAYERS = (
@@ -58,21 +49,33 @@ def convert(
 ) -> Model:
     """A spherical copy of `model`, with the same `state_dict`, attributes and methods.
 
-    For equirect maps (B, C, H, W), `method` is "swhdc", with the paper's N as `max_dilation`;
-    "tangent", which is SphereNet's sampling; or "wrap", which only closes the seam. For NESTED HEALPix maps
-    (B, C, 12·4^level), it is "healpix". The submodules and position tables named in `exclude` stay planar.
-    `maps` names the arguments of `forward` that are HEALPix maps, where the model does not show it.
+    Args:
+        model: A convolutional network. It is left as it is.
+        method: For equirect maps (B, C, H, W): "swhdc", whose kernels widen toward the poles; "tangent",
+            which is SphereNet's sampling; or "wrap", which only closes the seam. For NESTED HEALPix maps
+            (B, C, 12·4^level): "healpix".
+        max_dilation: How many times wider an SWHDC kernel may grow, which is the paper's N.
+        exclude: The names of the submodules and position tables that stay planar.
+        maps: The names of the arguments of `forward` that are HEALPix maps. It is needed only where the
+            model would run whether or not an argument is one.
 
-    >>> net = convert(nn.Conv2d(3, 8, 3, padding=1))
-    >>> net(torch.ones(1, 3, 16, 32)).shape, list(net.state_dict())
-    (torch.Size([1, 8, 16, 32]), ['weight', 'bias'])
+    Returns:
+        A module of the same class name, which takes and gives maps of the method's shape.
+
+    Examples:
+        >>> import spherize as sz
+        >>> net = sz.convert(nn.Conv2d(3, 8, 3, padding=1))
+        >>> net(torch.ones(1, 3, 16, 32)).shape, list(net.state_dict())
+        (torch.Size([1, 8, 16, 32]), ['weight', 'bias'])
+        >>> sz.convert(net, "healpix")(torch.ones(1, 3, 768)).shape
+        torch.Size([1, 8, 768])
     """
     if not isinstance(model, nn.Module):
         raise InputError(f"expected a torch.nn.Module to convert, got {type(model).__name__}")
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
     ops = METHODS[method](max_dilation)
-    if any(map(_is_compiled, model.modules())):
+    if any(map(_is_graph, model.modules())):
         raise InputError(
             "a scripted, traced, exported or compiled module cannot be converted; "
             "convert the model that it was made from"
@@ -99,11 +102,11 @@ def convert(
     return converted
 
 
-def _is_compiled(module: nn.Module) -> bool:
+def _is_graph(module: nn.Module) -> bool:
     is_graph = isinstance(module, torch.fx.GraphModule) and any(
-        isinstance(node.target, torch._ops.OperatorBase) for node in module.graph.nodes
+        is_operator(node.target) for node in module.graph.nodes
     )
-    return is_graph or isinstance(module, torch.jit.ScriptModule) or "_orig_mod" in module._modules
+    return is_graph or isinstance(module, torch.jit.ScriptModule) or is_compiled(module)
 
 
 def _copy(model: Model) -> Model:
@@ -145,7 +148,7 @@ def _tables_in(module: nn.Module, name: str) -> list[str]:
         for path, layer in module.named_modules(prefix=name)
         if isinstance(layer, nn.Embedding | nn.ParameterList)
         or not type(layer).__module__.startswith("torch.nn.")
-        for key, x in (layer._parameters | layer._buffers).items()
+        for key, x in registered_tensors(layer).items()
         if x is not None
         and not nn.parameter.is_lazy(x)
         and x.dim() > 1

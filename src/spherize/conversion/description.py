@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from spherize._conv.algorithms import recording_choices
 from spherize._conv.window import pair, shape_of
 from spherize._ops.base import SphericalOps
 from spherize._ops.pads import NO_PADS, Pads
@@ -27,6 +28,7 @@ class Operation(NamedTuple):
     became: str
     input: tuple[int, ...]
     output: tuple[int, ...]
+    algorithm: str = ""
 
 
 class Description(str):
@@ -41,17 +43,29 @@ class Description(str):
 def describe(model: nn.Module, *example: Any, **keywords: Any) -> Description:
     """Run a converted model on an example, changing nothing in it, and list its spatial operations.
 
-    >>> import torch
-    >>> from spherize import convert
-    >>> net = convert(nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.MaxPool2d(3, 2, 1)))
-    >>> describe(net, torch.ones(1, 3, 16, 32))
-    layer  operation       became        input           output
-    0      conv2d 3×3      swhdc, N = 4  (1, 3, 16, 32)  (1, 8, 16, 32)
-    1      max_pool2d 3×3  wrap          (1, 8, 16, 32)  (1, 8, 8, 16)
+    Args:
+        model: What `convert` returned, or a module that holds it.
+        *example: The arguments of a call.
+        **keywords: Its keyword arguments.
+
+    Returns:
+        A table as text, with its rows in `.operations`. Each has the `layer`, the `operation`, what it
+        `became`, the shapes of its `input` and `output`, and for a convolution the `algorithm` that
+        computes it in inference on such an input.
+
+    Examples:
+        >>> import torch
+        >>> import spherize as sz
+        >>> net = sz.convert(nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.MaxPool2d(3, 2, 1)))
+        >>> sz.describe(net, torch.ones(1, 3, 16, 32))
+        layer  operation       became        input           output          algorithm
+        0      conv2d 3×3      swhdc, N = 4  (1, 3, 16, 32)  (1, 8, 16, 32)  shift-blend
+        1      max_pool2d 3×3  wrap          (1, 8, 16, 32)  (1, 8, 8, 16)
     """
     if not isinstance(model, nn.Module) or not any(map(info_of, model.modules())):
         raise InputError("describe needs a model that sz.convert made")
-    names, operations = layer_names(model, ""), []
+    names = layer_names(model, "")
+    operations: list[Operation] = []
 
     def note(
         ops: SphericalOps | None, function: Callable[..., Any], args: Any, kwargs: Any, y: Any
@@ -59,9 +73,11 @@ def describe(model: nn.Module, *example: Any, **keywords: Any) -> Description:
         if outcome := _outcome(ops, function, [*args, *kwargs.values()]):
             layer = innermost_layer(names, (frame for frame, _ in traceback.walk_stack(None)))
             x, y = args[0] if args else kwargs["input"], y if isinstance(y, Tensor) else y[0]
-            operations.append(Operation(layer, *outcome, shape_of(x), shape_of(y)))
+            algorithm = str(choices[-1] if choices else "planar" * (function is F.conv2d))
+            operations.append(Operation(layer, *outcome, shape_of(x), shape_of(y), algorithm))
+        choices.clear()
 
-    with dry_run(model), watching(note):
+    with dry_run(model), watching(note), recording_choices() as choices:
         model(*example, **keywords)
     cells = [Operation._fields, *([row.layer or "(model)", *map(str, row[1:])] for row in operations)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

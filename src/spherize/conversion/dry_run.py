@@ -11,18 +11,20 @@ from torch.nn.parameter import is_lazy
 @contextmanager
 def dry_run(model: nn.Module, evaluating: bool = True) -> Iterator[None]:
     """Calls in here leave the statistics of `model`, its mode and the random state as they were."""
-    states = {module: (module.training, dict(module._buffers)) for module in model.modules()}
+    modes = {module: module.training for module in model.modules()}
+    training = [] if evaluating else [module for module, is_training in modes.items() if is_training]
+    buffers = [(module, *pair) for module in training for pair in module.named_buffers(recurse=False)]
+    buffers = [(module, name, x) for module, name, x in buffers if not is_lazy(x)]
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     try:
-        for module, (training, buffers) in states.items():
-            module.training = training and not evaluating
-            if module.training:
-                filled = {key: x for key, x in buffers.items() if x is not None and not is_lazy(x)}
-                module._buffers.update({key: x.clone() for key, x in filled.items()})
+        for module in modes:
+            module.training &= not evaluating
+        for module, name, x in buffers:
+            setattr(module, name, x.clone())
         with torch.no_grad(), torch.random.fork_rng(devices):
             yield
     finally:
-        for module, (training, buffers) in states.items():
-            if module.training:
-                module._buffers.update(buffers)
-            module.training = training
+        for module, name, x in buffers:
+            setattr(module, name, x)
+        for module, is_training in modes.items():
+            module.training = is_training

@@ -7,6 +7,7 @@ from types import FrameType
 
 from torch import nn
 
+from spherize._torch_internals import is_compiled_code
 from spherize.conversion.info import info_of
 from spherize.errors import InputError, NoSphericalForm
 from spherize.memory import exhausted_memory
@@ -21,7 +22,7 @@ class Misfit(InputError, RuntimeError):
     """A layer that was built for maps of one size met another."""
 
 
-def blame(error: Exception, module: nn.Module, name: str) -> None:
+def name_layer_in(error: Exception, module: nn.Module, name: str) -> None:
     """Name the innermost layer of `module` in `error`, since a rule does not know its caller.
 
     The errors of spherize, and PyTorch's about sizes, are raised anew. The model's own only get a note.
@@ -56,9 +57,7 @@ def innermost_layer(names: dict[int, str], frames: Iterable[FrameType]) -> str:
 def is_in_compiled_graph() -> bool:
     """Whether the caller is the graph of a compiled part, whose planar operators are of our own making."""
     for frame, _ in traceback.walk_stack(None):
-        if frame.f_globals.get("__name__", "").startswith(
-            ("torch._functorch._aot_autograd", "torch._inductor")
-        ):
+        if is_compiled_code(frame):
             return True
         if isinstance(frame.f_locals.get("self"), nn.Module) and info_of(frame.f_locals["self"]):
             break

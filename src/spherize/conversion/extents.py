@@ -149,6 +149,8 @@ def rot90(
 
 def permute(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor:
     y, x = call.planar(function, args, kwargs), args[0] if args else kwargs["input"]
+    if not call.tracker.is_active and (x.dim() < 3 or size_at(y) != size_at(x)[::-1]):
+        return y
     options = [*args[1:], *(value for key, value in kwargs.items() if key != "input")]
     if x.dim() < 3 or (extent := _map_extent(call, x)) is None:
         return y

@@ -7,18 +7,17 @@ of its own, that no earlier call did.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
 
 from spherize._ops.base import SphericalOps
 from spherize._ops.face_layout import is_faces
 from spherize._ops.healpix import HealpixOps
 from spherize._ops.tensors import tensors_in
+from spherize._torch_internals import is_operator, tree_flatten
 from spherize.conversion.call import Call
 from spherize.conversion.errors import is_in_compiled_graph
 from spherize.conversion.positions import PositionTables
@@ -48,7 +47,7 @@ _passed: WeakKeyDictionary[nn.Module, dict[tuple[str, bool], _Passed]] = WeakKey
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
-    """Tell `watcher` the surface, function, arguments, keywords and result of each call in a model."""
+    """Tell `watcher` the operations, function, arguments, keywords and result of each call in a model."""
     token = _watcher.set(watcher)
     try:
         yield
@@ -69,13 +68,15 @@ class Inspector:
         # A tracer wants equal calls.
         self.is_complete = not self.passed.is_complete or self.watcher is not None or torch.jit.is_tracing()
         self.tables = PositionTables(module, call.tracker) if self.is_complete else None
+        # The lines that need no watching. An unused table could turn up in any of them.
+        self.quiet_lines: Any = self.passed.lines if self.tables is None and not self.passed.unused else ()
 
-    def is_watching(self, function: Callable[..., Any], args: Any, caller: FrameType) -> bool:
-        line, passed = (id(caller.f_code) + caller.f_lasti, function), self.passed
+    def is_watching(self, line: Any, args: Any) -> bool:
         if self.tables is None:
-            if line in passed.lines and (not passed.unused or passed.unused.isdisjoint(map(id, args))):
+            if line in self.passed.lines and self.passed.unused.isdisjoint(map(id, args)):
                 return False
-            passed.is_complete, self.tables = False, PositionTables(self.module, self.call.tracker)
+            self.passed.is_complete, self.quiet_lines = False, ()
+            self.tables = PositionTables(self.module, self.call.tracker)
         self.lines.add(line)
         return True
 
@@ -110,7 +111,7 @@ def _refuse_planar_windows(
     if not isinstance(x, Tensor):
         return
     if name.removesuffix("_relu") in _PLANAR_OPERATORS:
-        is_planar = isinstance(function, torch._ops.OperatorBase | torch._ops.OpOverloadPacket)
+        is_planar = is_operator(function)
     elif name in _VOLUME_WINDOWS:
         kernel = options[0].shape if isinstance(options[0], Tensor) else options[0]
         is_planar = max([kernel] if isinstance(kernel, int) else kernel[-2:]) > 1
@@ -125,4 +126,4 @@ def _refuse_planar_windows(
 
 
 def _rolls_pixels(x: Tensor, options: list[Any]) -> bool:
-    return any(dimension % x.dim() >= 2 for dimension in tree_leaves(options[1:]))
+    return any(dimension % x.dim() >= 2 for dimension in tree_flatten(options[1:])[0])

@@ -11,18 +11,23 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
-from torch._ops import HigherOrderOperator
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
 from spherize._ops.healpix import HealpixOps
 from spherize._ops.tensors import is_recomputing, map_tensors, tensors_in
+from spherize._torch_internals import (
+    HigherOrderOperator,
+    constant_when_compiled,
+    innermost_function_mode,
+    saved_tensors_hooks,
+)
 from spherize.conversion import rules
 from spherize.conversion.arguments import Places, known_others, run_with_maps, stated_others
 from spherize.conversion.call import Call
 from spherize.conversion.dry_run import dry_run
-from spherize.conversion.errors import blame
+from spherize.conversion.errors import name_layer_in
 from spherize.conversion.info import ConversionInfo
 from spherize.conversion.inspection import Inspector
 from spherize.conversion.positions import excluded_tables
@@ -37,11 +42,17 @@ FX_WAY_OUT = (
 # By id, since torch 2.11's compiler can hand over only constants.
 MODULES: WeakValueDictionary[int, nn.Module] = WeakValueDictionary()
 _wrote_through_copy: WeakValueDictionary[int, nn.Module] = WeakValueDictionary()
+# These give no tensor, and are a third of a network's calls.
+_QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__, Tensor.is_contiguous} | {
+    getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device")
+}
 
 
 class _Spherical(TorchFunctionMode):
     def __init__(self, call: Call, inspector: Inspector | None) -> None:
-        self.call, self.inspector, self.began_recording = call, inspector, _recording()
+        self.call, self.inspector, self.began_recording = call, inspector, None
+        if not is_dynamo_compiling():  # the compiler recomputes from its own graph
+            self.began_recording = _recording()
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -54,12 +65,22 @@ class _Spherical(TorchFunctionMode):
                 call.tracker.carry_past([x for x in args if isinstance(x, Tensor)], result)
                 return result
             return rules.run(call, func, args, kwargs)
-        if func in WINDOWS and call.ops is not None and _recording() != self.began_recording:
+        if func in _QUERIES:
+            return func(*args, **kwargs)
+        has_rule, inspector, caller = func in rules.FUNCTIONS, self.inspector, sys._getframe(1)
+        if has_rule and func in WINDOWS and call.ops is not None and _recording() != self.began_recording:
             _refuse_bare_checkpoint()
-        if self.inspector is not None and self.inspector.is_watching(func, args, sys._getframe(1)):
-            result = self.inspector.watch(rules.run, func, args, kwargs)
-        else:
+        line = id(caller.f_code) + caller.f_lasti, func
+        if (
+            inspector is not None
+            and line not in inspector.quiet_lines
+            and inspector.is_watching(line, args)
+        ):
+            result = inspector.watch(rules.run, func, args, kwargs)
+        elif has_rule or call.tables or call.tracker.is_active:
             result = rules.run(call, func, args, kwargs)
+        else:
+            result = func(*args, **kwargs)
         if (aliases := call.aliases) is not None:
             if aliases.mark:
                 aliases.pass_on_layout(args, result)
@@ -77,9 +98,7 @@ class _Spherical(TorchFunctionMode):
 
 def _recording() -> Any:
     """How autograd records operations. A checkpoint of either kind changes that."""
-    if is_dynamo_compiling():  # the compiler recomputes from its own graph
-        return None
-    return torch.is_grad_enabled(), torch._C._autograd._top_saved_tensors_default_hooks(False)
+    return torch.is_grad_enabled(), saved_tensors_hooks()
 
 
 def _refuse_bare_checkpoint() -> None:
@@ -96,11 +115,8 @@ def _refuse_bare_checkpoint() -> None:
 def run_at(
     info: ConversionInfo, method: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any
 ) -> Any:
-    """Call a method of `module` under `site`'s rules."""
-    for place in reversed(range(torch._C._len_torch_function_stack())):
-        if isinstance(mode := torch._C._get_function_stack_at(place), _Spherical):
-            break
-    else:
+    """Call a method of `module` under `info`'s rules."""
+    if (mode := innermost_function_mode(_Spherical)) is None:
         with one_call():
             return _run_outermost(info, method, module, args, kwargs)
     call = mode.call
@@ -149,7 +165,7 @@ def _run_outermost(
             with _Spherical(call, inspector):
                 result = method(module, *args, **kwargs)
         except Exception as error:
-            blame(error, module, info.name)
+            name_layer_in(error, module, info.name)
             raise
         finally:
             call.tracker.release(result)
@@ -185,6 +201,7 @@ def _begins_with_maps(model: nn.Module) -> bool:
     return next((weight.dim() for weight in model.parameters() if weight.dim() > 1), 4) == 4
 
 
+@constant_when_compiled
 def inspect_untraced(number: int, method: str, args: Any, kwargs: Any) -> tuple[bool, Places]:
     """The compiler runs this for real, on made-up inputs, whenever it traces a method.
 
@@ -200,7 +217,3 @@ def inspect_untraced(number: int, method: str, args: Any, kwargs: Any) -> tuple[
     with dry_run(module, evaluating=False):
         getattr(module, method)(*inputs[0], **inputs[1])
     return number in _wrote_through_copy, known_others(module, method, tensors_in(*inputs))
-
-
-# What `torch.compiler.assume_constant_result` does, without importing Dynamo.
-vars(inspect_untraced)["_dynamo_marked_constant"] = True

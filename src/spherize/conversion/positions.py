@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from spherize._ops.tensors import tensors_in
-from spherize.conversion.aliases import memory_of, written
+from spherize._torch_internals import memory_of
+from spherize.conversion.aliases import written
 from spherize.conversion.info import info_of
 from spherize.conversion.tracker import Tracker, size_at
 from spherize.errors import InputError, NoSphericalForm
@@ -175,11 +176,16 @@ def excluded_tables(module: nn.Module) -> list[Tensor]:
     return [attrgetter(path)(module) for path in info.planar_tables] if info else []
 
 
+def registered_tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Its own parameters and buffers."""
+    return dict([*module.named_parameters("", False, False), *module.named_buffers("", False, False)])
+
+
 def _own_tensors(model: nn.Module) -> list[tuple[Tensor, str]]:
     """The parameters, buffers and tensor attributes that are not excluded, with their names."""
     found, excluded = [], {id(x) for module in model.modules() for x in excluded_tables(module)}
     for path, module in model.named_modules(prefix=info.name if (info := info_of(model)) else ""):
-        for key, x in (vars(module) | module._parameters | module._buffers).items():
+        for key, x in (vars(module) | registered_tensors(module)).items():
             if isinstance(x, Tensor) and id(x) not in excluded:
                 found.append((x, f"{path}.{key}".lstrip(".")))
     return found

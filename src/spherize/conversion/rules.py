@@ -1,4 +1,4 @@
-"""What each of PyTorch's spatial functions becomes on a surface."""
+"""What each of PyTorch's spatial functions becomes on the sphere."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from spherize.conversion.call import Call
 from spherize.conversion.cropping import as_part
 from spherize.conversion.errors import is_in_compiled_graph
 from spherize.conversion.tracker import size_at
-from spherize.conversion.windows import LAYERS, WINDOWS, window
+from spherize.conversion.windows import LAYERS, WINDOWS, keeps_circle, window
 from spherize.errors import NoSphericalForm
 
 ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
@@ -26,7 +26,7 @@ _DENSE: dict[Function, Function] = {F.conv2d: dense.conv2d, F.conv_transpose2d: 
 
 
 def run(call: Call, function: Function, args: Any, kwargs: Any) -> Any:
-    """Call `function` as it acts on the running layer's surface, or on the plane if there is none."""
+    """Call `function` as it acts on the running layer's grid, or on the plane if it is excluded."""
     if call.tables and _is_of_tables(call, args, kwargs):
         result = call.planar(function, args, kwargs)
         call.tables += tensors_in([result])
@@ -68,19 +68,26 @@ def _is_of_tables(call: Call, args: Any, kwargs: Any) -> bool:
 
 
 def _conv2d(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor:
-    """Half of a network's convolutions are pointwise, and each surface leaves those as they are."""
+    tracker = call.tracker
     if len(args) < 5 or args[3:5] != ((1, 1), (0, 0)) or args[1].shape[2:] != (1, 1) or args[0].dim() != 4:
-        y = window(call, function, *args, **kwargs)
+        if len(args) == 7 and not call.keeps_layout and keeps_circle(tracker, *args):
+            assert call.ops is not None
+            tracker.note_whole(y := call.ops.conv2d(*args))
+        else:
+            y = window(call, function, *args, **kwargs)
+        aliases = call.aliases
         if (
-            call.aliases is not None
+            aliases is not None
+            and aliases.is_contiguous
             and not is_dynamo_compiling()
             and args[1:]
             and is_channels_last(args[1])
         ):
-            call.aliases.note_own_layout(y)  # a planar convolution follows the layout of its weight
+            aliases.note_own_layout(y)  # a planar convolution follows the layout of its weight
         return y
+    # Half of a network's convolutions are pointwise, and stay as they are.
     y = function(*args, **kwargs)
-    return call.tracker.tag(y, call.tracker.extent(args[0])) if call.tracker.is_active else y
+    return tracker.tag(y, tracker.extent(args[0])) if tracker.is_active else y
 
 
 def _excluded_window(call: Call, function: Function, input: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -151,3 +158,4 @@ _RULES: dict[Function, Function] = {
     **dict.fromkeys(ADAPTIVE_POOLS, _adaptive_pool),
     **dict.fromkeys(_PLANAR_ONLY, _refuse),
 }
+FUNCTIONS = {*_RULES, *FOLLOWED}

@@ -15,6 +15,7 @@ from torch.compiler import is_dynamo_compiling
 
 from spherize._ops.pads import EXTENT, NO_PADS, Extent
 from spherize._ops.tensors import is_recomputing, tensors_in
+from spherize._torch_internals import constant_when_compiled, is_in_functorch, is_jit_tracing, is_operator
 
 Size = tuple[int, int]
 PLAIN = Extent()
@@ -42,8 +43,14 @@ class Tracker:
         self.is_stretched = False  # whether that circle was padded to make it fit
         self.is_active = self.is_recomputing = is_recomputing()
         self.tagged: list[Any] = []
+        self.tagged_sizes: set[Size] = set()
+        self.memories: list[Any] = []  # that hold records
+        self.has_other_records = False  # made where tensors have no memory, as in a compiled part
         self.batch = inputs[0].shape[0] if inputs and inputs[0].dim() == 4 else None
         for x in inputs:
+            if x.dim() > 2 and not self.is_recomputing and _has_storage(x):
+                # A record that left an earlier call must go, or a checkpoint of this one would find it.
+                getattr(x.untyped_storage(), EXTENT, {}).pop(_place_in_memory(x), None)
             if self.extent(x) is None and x.dim() == 4:
                 self.note_whole(x)
 
@@ -59,16 +66,17 @@ class Tracker:
         if not self.is_active or not isinstance(x, Tensor):
             return None
         extent = getattr(x, EXTENT, None)
-        if extent is not None or not _has_storage(x):
+        if extent is not None or is_dynamo_compiling():
             return extent
+        if not _has_storage(x) or not (
+            self.is_recomputing or (x.dim() > 2 and size_at(x) in self.tagged_sizes)
+        ):
+            return None
         # Hooks and checkpoints hand on a new tensor over the same memory.
         records = getattr(x.untyped_storage(), EXTENT, {})
-        sizes, extent = (
-            records.get(_place_in_memory(x), (self.sizes, None)) if records else (self.sizes, None)
-        )
+        sizes, extent = records.get(_place_in_memory(x), (self.sizes, None))
         if sizes is not self.sizes:
             if not self.is_recomputing:  # it left an earlier call, and is now a map like any other
-                del records[_place_in_memory(x)]
                 return None
             self.sizes += [size for size in sizes if size not in self.sizes]
         return None if extent is None else self.extent(self.tag(x, extent))
@@ -83,7 +91,11 @@ class Tracker:
         if not is_dynamo_compiling():
             self.tagged.append(ref(x))
         if _has_storage(x):
+            self.tagged_sizes.add(size_at(x))
+            self.memories.append(ref(x.untyped_storage()))
             vars(x.untyped_storage()).setdefault(EXTENT, {})[_place_in_memory(x)] = self.sizes, extent
+        else:
+            self.has_other_records = True
         return x
 
     def lose(self, x: Tensor, extent: Extent) -> None:
@@ -96,6 +108,8 @@ class Tracker:
 
     def carry(self, function: Any, args: Any, kwargs: Any, result: Any) -> None:
         """Pass the extents of a function's arguments on to its results, or note that they are lost."""
+        if self._has_only_dead_records():
+            return
         name, is_pointwise = _classify(function)
         if name == "setitem" and not isinstance(args[2], Tensor):
             return
@@ -146,6 +160,14 @@ class Tracker:
             if x is not None:
                 vars(x).pop(EXTENT, None)
 
+    def _has_only_dead_records(self) -> bool:
+        """As after a pad and its window. The rest of the call then runs as if there had been none."""
+        if is_dynamo_compiling() or self.is_recomputing or not self.memories:
+            return False
+        self.memories = [memory for memory in self.memories if memory() is not None]
+        self.is_active = bool(self.memories) or self.has_other_records
+        return not self.is_active
+
     def _merge(self, y: Tensor, first: Extent, extents: list[Extent | None]) -> None:
         known = [extent for extent in extents if extent is not None]
         is_filled = all(extent is not None and extent.is_filled for extent in extents)
@@ -190,6 +212,7 @@ def name_of(function: Any) -> str:
     return getattr(function, "__name__", "").partition(".")[0].strip("_")
 
 
+@constant_when_compiled
 def _classify(function: Any) -> tuple[str, bool]:
     return name_of(function), _is_pointwise(name_of(function))
 
@@ -201,20 +224,16 @@ def _is_pointwise(name: str) -> bool:
     if name.endswith(("_like", "_norm")) or "dropout" in name:
         return True
     operator = getattr(torch.ops.aten, name, None) if name else None
-    overloads = operator.overloads() if isinstance(operator, torch._ops.OpOverloadPacket) else []
+    overloads = operator.overloads() if operator is not None and is_operator(operator) else []
     return any(torch.Tag.pointwise in getattr(operator, overload).tags for overload in overloads)
 
 
-# What `torch.compiler.assume_constant_result` does, without importing Dynamo.
-vars(_classify)["_dynamo_marked_constant"] = True
-
-
 def _has_storage(x: Tensor) -> bool:
-    if is_dynamo_compiling() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing():
+    if is_dynamo_compiling() or is_in_functorch() or is_jit_tracing():
         return False
     return not nn.parameter.is_lazy(x) and x.layout == torch.strided
 
 
-def _place_in_memory(x: Tensor) -> str:
-    """As text, since the sizes of an exported graph cannot be hashed."""
-    return repr((x.storage_offset(), tuple(x.shape), x.stride()))
+def _place_in_memory(x: Tensor) -> Any:
+    place = x.storage_offset(), x.shape, x.stride()
+    return place if type(x) is Tensor else repr(place)  # the sizes of an exported graph cannot be hashed

@@ -16,7 +16,7 @@ from spherize.conversion.tracker import PLAIN, Size, Tracker, size_at
 from spherize.errors import InputError, NoSphericalForm
 from spherize.nn import functional
 
-# Each becomes the surface's method of this name.
+# Each becomes the `SphericalOps` method of this name.
 WINDOWS: dict[Function, str] = {
     F.conv2d: "conv2d",
     F.conv_transpose2d: "conv_transpose2d",
@@ -29,7 +29,7 @@ WINDOWS: dict[Function, str] = {
     F.upsample: "interpolate",
     F.upsample_nearest: "interpolate",
 }
-# These bring their own surface.
+# These bring their own operations.
 LAYERS: dict[Function, str] = {
     functional.swhd_conv2d: "conv2d",
     functional.equirect_conv_transpose2d: "conv_transpose2d",
@@ -69,9 +69,10 @@ def window(call: Call, function: Function, input: Tensor, *args: Any, **kwargs: 
     if extent is not None and is_equirect and not _is_whole(call, name, options, extent):
         result = getattr(F, name)(input, *args[: 6 if name == "conv2d" else None], **kwargs)
         for y in (result,) if isinstance(result, Tensor) else result:
-            tracker.tag(y, extent) if size_at(y) == size_at(
-                input
-            ) or extent.spare_columns >= 0 else as_part(call, y, extent)
+            if size_at(y) == size_at(input) or extent.spare_columns >= 0:
+                tracker.tag(y, extent)
+            else:
+                as_part(call, y, extent)
         return result
 
     result = operate(input, *args, **kwargs)
@@ -85,6 +86,28 @@ def window(call: Call, function: Function, input: Tensor, *args: Any, **kwargs: 
         else:
             tracker.note_whole(y)
     return result
+
+
+def keeps_circle(
+    tracker: Tracker,
+    x: Tensor,
+    weight: Tensor,
+    bias: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+) -> bool:
+    """The common case, in which `window` would find nothing to check or record."""
+    if (
+        tracker.grown
+        or x.dim() != 4
+        or not type(stride) is type(padding) is type(dilation) is tuple
+        or tracker.extent(x)
+    ):
+        return False
+    size, overhang = size_at(x), dilation[-1] * (weight.shape[-1] - 1) - 2 * padding[-1]
+    return size in tracker.sizes and size[1] % stride[-1] == 0 <= overhang < stride[-1]
 
 
 def _check_origin(tracker: Tracker, x: Tensor) -> None:

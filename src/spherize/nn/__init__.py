@@ -1,4 +1,4 @@
-"""Spherical layers, for people who build their own networks."""
+"""Spherical layers and losses, for people who build their own networks."""
 
 from spherize.nn import functional, reference
 from spherize.nn.equirect_layers import (
@@ -16,8 +16,12 @@ from spherize.nn.healpix_layers import (
     HealpixMaxPool,
     HealpixUpsample,
 )
+from spherize.nn.losses import AreaWeightedCrossEntropyLoss, AreaWeightedL1Loss, AreaWeightedMSELoss
 
 __all__ = [
+    "AreaWeightedCrossEntropyLoss",
+    "AreaWeightedL1Loss",
+    "AreaWeightedMSELoss",
     "EquirectAvgPool2d",
     "EquirectConvTranspose2d",
     "EquirectMaxPool2d",

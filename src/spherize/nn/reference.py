@@ -6,6 +6,8 @@ from torch import Tensor
 
 from spherize._conv.window import Size, pair
 
+__all__ = ["healpix_conv", "swhd_conv2d"]
+
 
 def swhd_conv2d(
     input: Tensor,
@@ -17,7 +19,25 @@ def swhd_conv2d(
     groups: int = 1,
     max_dilation: int = 4,
 ) -> Tensor:
-    """SWHDC as N convolutions, for a kernel of odd width."""
+    """SWHDC as N convolutions: row y is Σₙ max(0, 1 − |R − n|) Fₙ[y], with R = min(N, 1 / sin φ).
+
+    Args:
+        input: Equirect maps (B, C, H, W).
+        weight: The kernels (C_out, C / groups, kH, kW), of odd width.
+        bias: One number for each output channel.
+        stride: The step between windows, in pixels.
+        padding: As on the plane. Rows are padded, and columns wrap around.
+        dilation: The step between a kernel's taps, which Fₙ multiplies by n along a row.
+        groups: How many separate groups the channels form.
+        max_dilation: N.
+
+    Returns:
+        Maps (B, C_out, H', W'), as `functional.swhd_conv2d` gives them.
+
+    Examples:
+        >>> swhd_conv2d(torch.ones(1, 3, 16, 32), torch.ones(8, 3, 3, 3), padding=1).shape
+        torch.Size([1, 8, 16, 32])
+    """
     (pad_y, pad_x), (dilation_y, dilation_x), step = pair(padding), pair(dilation), pair(stride)[1]
     width, half = input.shape[-1], weight.shape[-1] // 2 * dilation_x
     last_centre = max(width + 2 * (pad_x - half) - 1, width - 1) // step * step + half - pad_x
@@ -40,7 +60,20 @@ def swhd_conv2d(
 def healpix_conv(input: Tensor, weight: Tensor, bias: Tensor | None, neighbours: Tensor) -> Tensor:
     """STM, section 3.2: gather each pixel's 3×3 grid, and convolve the row of grids with stride 3.
 
-    `neighbours` (pixels, 8) is in healpy's order, with −1 for none, which reads the appended zero.
+    Args:
+        input: NESTED HEALPix maps (B, C, pixels).
+        weight: The kernels (C_out, C, 3, 3).
+        bias: One number for each output channel.
+        neighbours: (pixels, 8), as `Healpix.neighbours` gives them. A missing one is −1, and reads zero.
+
+    Returns:
+        NESTED maps (B, C_out, pixels).
+
+    Examples:
+        >>> import spherize as sz
+        >>> x, weight = torch.ones(1, 3, 48), torch.ones(8, 3, 3, 3)
+        >>> healpix_conv(x, weight, None, sz.Healpix(1).neighbours()).shape
+        torch.Size([1, 8, 48])
     """
     southwest, west, northwest, north, northeast, east, southeast, south = neighbours.T
     pixel = torch.arange(len(neighbours), device=neighbours.device)
