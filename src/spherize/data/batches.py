@@ -8,18 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spherize.console import core_count, prefetch
-from spherize.data.samples import Samples
+from spherize.data.samples import Batch, Samples, Step
 from spherize.grids.grid import Floats, Integers
 from spherize.transforms.augmentation import Augmentation, Rotations, rotations
 from spherize.transforms.symmetry import spin_steps
 
-Batch = tuple[NDArray[Any], NDArray[Any]]
+__all__ = ["Batch", "FixedBatches", "TrainingBatches"]
 _MIN_BATCHES, _MAX_THREADS = 8, 8
 # Batch norm takes out what a batch has in common, and in a smaller one that is too often the class.
 _MIN_SIZE = 8
 
 
-def _loaded(batch: Callable[[int], Batch], numbers: range) -> Iterator[Batch]:
+def _loaded(samples: Samples, batch: Callable[[int], Batch], numbers: range) -> Iterator[Batch]:
+    if not samples.is_thread_safe:
+        return map(batch, numbers)
     threads = min(core_count(), _MAX_THREADS)
     return prefetch(batch, numbers, threads, 2 * threads)
 
@@ -41,7 +43,9 @@ class FixedBatches:
 
     def some(self, numbers: range) -> Iterator[Batch]:
         everything = range(len(self.samples))
-        return _loaded(lambda n: self.batch(np.array(everything[n * self.size :][: self.size])), numbers)
+        return _loaded(
+            self.samples, lambda n: self.batch(np.array(everything[n * self.size :][: self.size])), numbers
+        )
 
     def targets(self) -> Iterator[NDArray[Any]]:
         """Each batch's targets, without the work of drawing its inputs."""
@@ -57,8 +61,7 @@ class FixedBatches:
         return np.concatenate([rotations(self.rotations, 1, random) for random in randoms])
 
     def batch(self, indices: Integers) -> Batch:
-        poses = self.poses(indices)
-        return self.samples.maps(indices, poses), self.samples.draw_targets(indices, poses)
+        return self.samples.batch(indices, self.poses(indices))
 
 
 @dataclass
@@ -98,11 +101,11 @@ class TrainingBatches:
             else:
                 turns = rotations(self.fixed.rotations, len(indices), random)
             poses = turns @ self.augmentation.poses(len(indices), random, spin_steps(samples.inputs.grid))
-            maps = samples.maps(indices, poses)
+            maps, targets = samples.batch(indices, poses, Step(seed, epoch, number, self.rank, self.ranks))
             self.augmentation.degrade(maps, random)
-            return maps, samples.draw_targets(indices, poses)
+            return maps, targets
 
-        return _loaded(batch, range(len(self)))
+        return _loaded(samples, batch, range(len(self)))
 
     def _order(self, random: np.random.Generator) -> Integers:
         """Each sample as often as its class's size to the power −`balance` asks, give or take one."""

@@ -5,6 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,15 @@ def clear_cache() -> None:
 
 def unwritable(cause: Exception) -> OSError:
     return OSError(f"cannot write to the cache, {cause}; set SPHERIZE_CACHE to another folder")
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """What fails here is no file's fault, so it must not be listed among bad files."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        raise unwritable(error) from error
 
 
 def _own_paths() -> Iterator[Path]:

@@ -46,10 +46,10 @@ class Prepared(NamedTuple):
 
 
 class Dataset(ABC):
-    """What a folder holds. Opening one is quick; `prepare` does the work."""
+    """What a folder or a user's object holds. Opening one is quick; `prepare` does the work."""
 
-    task: ClassVar[Task]
-    folder: Path
+    task: Task
+    folder: Path  # or, where there is none, what messages call the data
     split_names: list[str]
 
     @property
@@ -59,6 +59,14 @@ class Dataset(ABC):
     @abstractmethod
     def defaults(self) -> dict[str, Any]:
         """The recipe's keys that follow from the data, where the recipe does not set them."""
+
+    def overrides(self) -> dict[str, Any]:
+        """The recipe's keys that the user chose in making the data, which hold over the recipe's own."""
+        return {}
+
+    def class_names(self) -> list[str] | None:
+        """Those of every split, if they are known without reading the samples."""
+        return None
 
     @abstractmethod
     def prepare(
@@ -101,7 +109,7 @@ class Files(Dataset):
             for item in next(iter(self.items.values()))[:20]:
                 with suppress(InputError):  # it is named with the other bad files
                     map = _any_order(item.path)
-                    return {"channels": f"{FIELDS}:{len(map.values)}", "grid": str(_default_grid(map.grid))}
+                    return {"channels": f"{FIELDS}:{len(map.values)}", "grid": str(default_grid(map.grid))}
             return {"channels": f"{FIELDS}:1"}
         return {}
 
@@ -130,9 +138,9 @@ class Files(Dataset):
             )
         self.check(splits, outputs)
         readers = [input_reader(reading), self.target_reader(reading, outputs)]
-        shelves = [ArrayCache(reader) for reader in readers if reader]
+        caches = [ArrayCache(reader) for reader in readers if reader]
         listed = [(split, item) for split in splits for item in self.items[split]]
-        results = self._populate(shelves, [item for _, item in listed])
+        results = self._populate(caches, [item for _, item in listed])
         skipped = self.problems + [str(result) for result in results if isinstance(result, InputError)]
         if not skip_bad:
             all_or_refuse(map(InputError, skipped))
@@ -149,8 +157,8 @@ class Files(Dataset):
             raise InputError(f"{self.folder}: has no readable file in its {empty[0]} split")
         items = [item for _, item, _ in good]
         sources = [
-            Cached(self.folder, items, [row[2][side] for row in good], shelf)
-            for side, shelf in enumerate(shelves)
+            Cached(self.folder, items, [row[2][side] for row in good], cache)
+            for side, cache in enumerate(caches)
         ]
         targets, outputs = self.targets(kept, sources[1] if sources[1:] else None, outputs)
         parts = np.split(np.arange(len(items)), np.cumsum([len(part) for part in kept.values()])[:-1])
@@ -164,18 +172,18 @@ class Files(Dataset):
         skies = (item.path for item in kept.get("train", ()) if suffix_of(item.path) in FITS_SUFFIXES)
         return Prepared(samples, outputs, digest.hexdigest(), tuple(skipped), any(map(is_ring, skies)))
 
-    def _populate(self, shelves: list[ArrayCache], items: list[Item]) -> list[tuple[str, ...] | InputError]:
+    def _populate(self, caches: list[ArrayCache], items: list[Item]) -> list[tuple[str, ...] | InputError]:
         """Fill the cache on all cores. Other processes wait, and then find it full."""
 
         def populate(item: Item) -> tuple[str, ...]:
-            digests = tuple(shelf.reader.digest(item) for shelf in shelves)
-            for shelf, digest in zip(shelves, digests, strict=True):
-                shelf.array(item, digest)
+            digests = tuple(cache.reader.digest(item) for cache in caches)
+            for cache, digest in zip(caches, digests, strict=True):
+                cache.array(item, digest)
             return digests
 
-        shelves[0].folder.mkdir(parents=True, exist_ok=True)
+        caches[0].folder.mkdir(parents=True, exist_ok=True)
         name = hashlib.sha256(bytes(self.folder.resolve())).hexdigest()[:24]
-        with FileLock(shelves[0].folder / f".{name}.lock"):
+        with FileLock(caches[0].folder / f".{name}.lock"):
             return list(on_all_cores(populate, items, "Reading"))
 
 
@@ -186,7 +194,7 @@ def check_targets(folder: Path, splits: dict[str, Samples]) -> None:
             continue
         found = np.zeros(1, bool)
         for item in samples.items:
-            values = maps.shelf.array(maps.items[item], maps.digests[item])
+            values = maps.cache.array(maps.items[item], maps.digests[item])
             are_masks = values.dtype == np.uint8
             absent = values == IGNORED if are_masks else np.isnan(values)
             if (found := found | ~absent.reshape(len(values), -1).all(axis=1)).all():
@@ -208,7 +216,7 @@ def _any_order(path: Path) -> Map:
     return read_as(path, "values", Options(order="nested"))
 
 
-def _default_grid(grid: Grid) -> Grid:
+def default_grid(grid: Grid) -> Grid:
     if isinstance(grid, Healpix):
         return Healpix(min(grid.level, MAX_DEFAULT_LEVEL))
     height = grid.height - grid.poles if isinstance(grid, Equirect) else MAX_DEFAULT_HEIGHT

@@ -155,12 +155,12 @@ class Maps(Reader):
         if np.isnan(map.values).all():
             raise InputError("has no values, since every pixel is missing")
         if self.kind == "photo":
-            _check_range(map)
+            check_range(map)
         values = self._resampled(map).astype(np.float32, copy=False)
         return values if len(values) == count else values.repeat(count, axis=0)
 
 
-def _check_range(photo: Map) -> None:
+def check_range(photo: Map) -> None:
     """Only floats can be out of range. An image of them may be HDR, whose bright parts pass 1."""
     if photo.dtype in ("uint8", "uint16") and photo.image_size:
         return

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,21 @@ from spherize.data.cache import ArrayCache
 from spherize.data.readers import Item, Meshes
 from spherize.grids import RingGrid
 from spherize.grids.grid import Float32Array, Floats, Integers
-from spherize.io.maps.map import IGNORED
 from spherize.io.shapes.mesh_file import read_mesh
-from spherize.transforms.symmetry import pixel_order
+from spherize.transforms.moving import is_identity, move
+from spherize.transforms.symmetry import is_symmetry
+
+Batch = tuple[NDArray[Any], NDArray[Any]]
+
+
+class Step(NamedTuple):
+    """One process's part in one step of training."""
+
+    seed: int
+    epoch: int
+    number: int
+    rank: int
+    ranks: int
 
 
 class Source(ABC):
@@ -48,10 +60,11 @@ class Cached(Source):
     """Arrays that stream from the cache, so that memory does not grow with their number."""
 
     def __init__(
-        self, folder: Path, items: Sequence[Item], digests: Sequence[str], shelf: ArrayCache
+        self, folder: Path, items: Sequence[Item], digests: Sequence[str], cache: ArrayCache
     ) -> None:
-        self.folder, self.items, self.digests, self.shelf = folder, items, digests, shelf
-        self.grid = shelf.reader.reading.grid
+        self.folder, self.items, self.digests, self.cache = folder, items, digests, cache
+        self.shelf = cache
+        self.grid = cache.reader.reading.grid
 
     def name(self, item: int) -> str:
         path = self.items[item].path
@@ -69,21 +82,13 @@ class Cached(Source):
         return np.stack([self._posed(item, pose) for item, pose in zip(items.tolist(), poses, strict=True)])
 
     def _posed(self, item: int, pose: Floats) -> NDArray[Any]:
-        reader, is_still = self.shelf.reader, (pose == np.eye(3)).all()
-        moves = not is_still and (not isinstance(reader, Meshes) or reader.moves_with(pose))
-        order = pixel_order(self.grid, pose) if moves else None
-        if isinstance(reader, Meshes) and not is_still and order is None:  # a projection is never blended
+        reader = self.cache.reader
+        # A projection is never blended.
+        if isinstance(reader, Meshes) and not (
+            is_identity(pose) or (reader.moves_with(pose) and is_symmetry(self.grid, pose))
+        ):
             return reader.map_of(read_mesh(self.items[item].path, reader.reading.up), pose)
-        values = self.shelf.array(self.items[item], self.digests[item])
-        if order is not None:
-            return values.reshape(len(values), -1).take(order, axis=1).reshape(values.shape)
-        if is_still:
-            return values
-        from spherize.resampling import resample
-
-        return resample(
-            values.copy(), self.grid, self.grid, pose, fill=IGNORED if values.dtype == np.uint8 else None
-        )
+        return move(self.cache.array(self.items[item], self.digests[item]), self.grid, pose)
 
 
 @dataclass(frozen=True)
@@ -95,11 +100,18 @@ class Samples:
     targets: Source | NDArray[Any]
     soft_labels: Float32Array | None = None  # probabilities to learn in place of the classes
 
+    # Whether batches may be drawn ahead, on several threads.
+    is_thread_safe: ClassVar[bool] = True
+
     def __len__(self) -> int:
         return len(self.items)
 
     def subset(self, indices: Integers) -> Self:
         return replace(self, items=self.items[indices])
+
+    def held_out(self, held: NDArray[np.bool_]) -> tuple["Samples", "Samples"]:
+        """The samples to train on, and the `held` ones."""
+        return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
 
     @property
     def labels(self) -> Integers:
@@ -117,6 +129,10 @@ class Samples:
     def keys(self) -> Integers:
         """A row for each sample."""
         return np.array([self.inputs.keys(item) for item in self.items.tolist()])
+
+    def batch(self, indices: Integers, poses: Floats, step: Step | None = None) -> Batch:
+        """Maps and targets. A training `step` gets new ones, from a source that can make them."""
+        return self.maps(indices, poses), self.draw_targets(indices, poses)
 
     def maps(self, indices: Integers, poses: Floats) -> NDArray[Any]:
         return self.inputs.draw(self.items[indices], poses)

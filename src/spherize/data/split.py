@@ -65,7 +65,7 @@ def split_off(
             lacking = min(max(round(fraction * count), 1), count - 1) - held[members].sum()
             held[new[: np.clip(lacking, 0, math.ceil(fraction * len(new)))]] = True
         if held.any() and (~held).sum() >= 2:
-            return samples.subset(np.flatnonzero(~held)), samples.subset(np.flatnonzero(held))
+            return samples.held_out(held)
     if trained.any() and not held.any():
         raise InputError(
             "has nothing to validate on that the model was not already trained on; add new files, or "

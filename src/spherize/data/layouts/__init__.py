@@ -1,48 +1,36 @@
-"""The ways in which a folder can hold a data set, one a module."""
+"""The ways in which a folder can hold a data set, one a module; and the one way to open any data."""
 
+from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from spherize.data.dataset import Dataset
-from spherize.data.files import INPUT_SUFFIXES, child, entries
-from spherize.data.layouts.annotations import LABEL_SUFFIXES, holds_images, refuse_annotations
-from spherize.data.layouts.archive import unpacked
-from spherize.data.layouts.class_folders import ClassFolders, check_outside, is_wrapper
-from spherize.data.layouts.mnist import Mnist, idx_files
-from spherize.data.layouts.pairs import MaskFolders, TargetFolders, paired_splits
-from spherize.data.layouts.stanford import Stanford, areas
-from spherize.data.layouts.table import TABLE, Table
-from spherize.data.layouts.voc import Voc, voc_splits
+from spherize.data.layouts.folder import open_folder
+from spherize.grids import Grid
+
+if TYPE_CHECKING:
+    import torch.utils.data
+
+Split: TypeAlias = Union[str, PathLike[str], tuple[Any, Any], "torch.utils.data.Dataset[Any]"]
+Data: TypeAlias = Split | Mapping[str, Split]
 
 
-def open_dataset(folder: Path, fold: int | None = None, out: Path | None = None) -> Dataset:
-    """Tell the task from the layout. `out` is where a run is to go, which must not change the layout."""
-    if folder.suffix.lower() == ".zip" and folder.is_file():
-        return open_dataset(unpacked(folder), fold, out)
-    if areas(folder):
-        return Stanford(folder, fold or 1)
-    if idx_files(folder):
-        return Mnist(folder)
-    if child(folder, TABLE):
-        return Table(folder)
-    for layout in (MaskFolders, TargetFolders):
-        if splits := paired_splits(folder, layout.side):
-            return layout(folder, splits)
-    if splits := voc_splits(folder):
-        return Voc(folder, splits)
-    inner = _wrapped(folder)
-    if out and not (inner and out.resolve().is_relative_to(inner.resolve())):
-        check_outside(folder, out)
-    return open_dataset(inner, fold, out) if inner else ClassFolders(folder)
+def open_dataset(
+    data: Data,
+    fold: int | None = None,
+    grid: Grid | str | None = None,
+    *,
+    out: Path | None = None,
+    default_grid: Grid | None = None,
+) -> Dataset:
+    """A folder, a pair of maps and targets, a PyTorch data set, or a dict of those by split.
 
+    `grid` is the one that tensors are on. Without it they are on `default_grid` if they fit that, or else
+    on the only grid of their shape. `out` is where a run is to go, which must not change a folder's layout.
+    """
+    if isinstance(data, str | PathLike):
+        return open_folder(Path(data), fold, out)
+    from spherize.data.objects import Splits  # here, since it loads torch
 
-def _wrapped(folder: Path) -> Path | None:
-    """The lone folder that holds the data set, as when an archive unpacks."""
-    folders, loose = entries(folder, INPUT_SUFFIXES)
-    if (
-        len(folders) != 1 or loose or folder.resolve().is_relative_to(folders[0].resolve())
-    ):  # a link back up
-        return None
-    (inner,) = folders
-    if holds_images(inner.name):
-        refuse_annotations(entries(folder, LABEL_SUFFIXES)[1])
-    return inner if child(inner, TABLE) or idx_files(inner) or is_wrapper(inner) else None
+    return Splits(data, fold, grid, default_grid)

@@ -76,6 +76,10 @@ class ClassFolders(Files):
         )
         return f"this class has no files ({', '.join(self.suffixes)}){way_out}"
 
+    def class_names(self) -> list[str]:
+        items = self.items.get("train") or [item for part in self.items.values() for item in part]
+        return sorted({item.target for item in items})
+
     def check(self, splits: Sequence[str], outputs: list[str] | None) -> None:
         self.targets({split: self.items[split] for split in splits}, None, outputs)
 

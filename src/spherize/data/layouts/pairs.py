@@ -115,6 +115,9 @@ class MaskFolders(Pairs):
         path = next(filter(None, (child(place, "classes.txt") for place in places)), None)
         return read_classes(path) if path else None
 
+    def class_names(self) -> list[str] | None:
+        return self.classes.names if self.classes else None
+
     def check(self, splits: Sequence[str], outputs: list[str] | None) -> None:
         if outputs and self.classes and self.classes.names != outputs:
             raise InputError(f"{self.folder}: has other classes than the model's, {', '.join(outputs)}")
@@ -129,7 +132,7 @@ class MaskFolders(Pairs):
         assert maps is not None
         if names := outputs or (self.classes and self.classes.names):
             return maps, names
-        found = [distinct(maps.shelf.array(*pair)) for pair in zip(maps.items, maps.digests, strict=True)]
+        found = [distinct(maps.cache.array(*pair)) for pair in zip(maps.items, maps.digests, strict=True)]
         labels = np.setdiff1d(np.concatenate(found), [IGNORED])
         if len(labels) < 2:
             raise InputError(
@@ -151,7 +154,7 @@ class TargetFolders(Pairs):
     ) -> tuple[Cached, list[str]]:
         assert maps is not None
         for item, digest in zip(maps.items, maps.digests, strict=True):
-            count = len(maps.shelf.array(item, digest))
+            count = len(maps.cache.array(item, digest))
             outputs = outputs or [f"target {number + 1}" for number in range(count)]
             if count != len(outputs):
                 raise InputError(

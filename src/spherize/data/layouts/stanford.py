@@ -61,6 +61,9 @@ class Stanford(Files):
     def defaults(self) -> dict[str, Any]:
         return super().defaults() | {"fold": self.fold, "depth_scale": 1 / 512, "missing": [65535]}
 
+    def class_names(self) -> list[str]:
+        return CLASSES
+
     def target_reader(self, reading: PreprocessConfig, outputs: list[str] | None) -> Reader:
         path = child(self.folder, _TABLE) or self.folder / "assets" / _TABLE
         with naming(path):
