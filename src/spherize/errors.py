@@ -1,5 +1,7 @@
 """What spherize raises and warns about users' input."""
 
+import struct
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -7,9 +9,36 @@ from typing import TypeVar, cast
 
 Result = TypeVar("Result")
 
+# What decoders raise on a damaged file. Few of them check a header before they use its numbers.
+_DAMAGE = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zlib.error,
+)
+
 
 class InputError(ValueError):
-    """A file, option or tensor that cannot be used. The message says which, why, and the way out."""
+    """A file, option or tensor that cannot be used. The message says which, why, and the way out.
+
+    It is a `ValueError`. Where several files fail together, the message has a line for each.
+
+    Examples:
+        >>> import spherize as sz
+        >>> try:
+        ...     sz.Equirect(0)
+        ... except sz.InputError as error:
+        ...     print(error)
+        an equirect grid's height is a whole number from 1 to 16384, not 0
+    """
 
 
 class NoSphericalForm(InputError):
@@ -17,7 +46,19 @@ class NoSphericalForm(InputError):
 
 
 class InputWarning(UserWarning):
-    """Input that was used, but is probably not what its owner meant."""
+    """Input that was used, but is probably not what its owner meant.
+
+    It is a `UserWarning`, so Python's filters can silence it or make it an error.
+
+    Examples:
+        >>> import warnings
+        >>> import spherize as sz
+        >>> flat = sz.Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [[0, 1, 2]], "flat")
+        >>> with warnings.catch_warnings(record=True, action="always", category=sz.InputWarning) as caught:
+        ...     depth = sz.project(flat, sz.Equirect(8))
+        >>> print(caught[0].message)
+        flat: its map is blank, since the mesh is flat or too thin for equirect:8
+    """
 
 
 @contextmanager
@@ -29,6 +70,18 @@ def naming(path: str | PathLike[str]) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+@contextmanager
+def decoding(complaint: str, way_out: str, *own_errors: type[Exception]) -> Iterator[None]:
+    """Refuse a damaged file as "`complaint` (the cause); `way_out`". A decoder may add `own_errors`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (*_DAMAGE, *own_errors) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{complaint} ({cause}); {way_out}") from error
 
 
 def all_or_refuse(results: Iterable[Result | InputError]) -> list[Result]:

@@ -1,11 +1,11 @@
 """Arguments and options that several commands take."""
 
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
+
+from spherize.io.suffixes import output_stems  # noqa: F401
 
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder, or a zip of one. Its layout tells the task.")
@@ -38,16 +38,3 @@ Coverage = Annotated[
 
 def given(**options: object) -> dict[str, object]:
     return {key: value for key, value in options.items() if value is not None}
-
-
-def output_stems(paths: Sequence[Path]) -> list[Path]:
-    """A name for each file's result. Files that differ only in their suffix keep it."""
-    from spherize.io.suffixes import stem_of
-
-    stems = [path.with_name(stem_of(path)) for path in paths]
-    while True:  # `a.obj` with its suffix is `a.obj.stl` without
-        uses = Counter(str(stem).lower() for stem in stems)
-        longer = [s if uses[str(s).lower()] == 1 else path for s, path in zip(stems, paths, strict=True)]
-        if longer == stems:
-            return stems
-        stems = longer

@@ -1,8 +1,13 @@
-"""Checks on the counts in a mesh file's header."""
+"""Refusing a file that is past a limit, from its header."""
 
+import os
 import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
 
-from spherize.errors import InputError
+from spherize.errors import InputError, all_or_refuse, naming
+from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
 from spherize.meshes.mesh import MAX_FACES
 
 # The most that the wordiest format, text STL, takes for the most faces.
@@ -18,8 +23,45 @@ _TEXT_COUNTS = {
 }
 
 
+def check_limits(paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse the files whose headers their readers would refuse, a line each, before PyTorch is loaded.
+
+    Folders, files that do not exist and other formats are left for their readers to judge.
+    """
+    all_or_refuse(_refusal(path) for path in map(Path, paths) if path.is_file())
+
+
+def _refusal(path: Path) -> InputError | None:
+    """Each format's reader is imported only for a file of that format."""
+    try:
+        if (suffix := suffix_of(path)) in MESH_SUFFIXES:
+            with naming(path), path.open("rb") as file:
+                check_mesh_header(file, suffix)
+        elif suffix in IMAGE_SUFFIXES:
+            from spherize.io.maps.images import open_image
+
+            with open_image(path):
+                pass
+        elif suffix in FITS_SUFFIXES:
+            from spherize.io.maps.fits import check_fits
+
+            check_fits(path)
+        elif suffix == ".npy":
+            from spherize.io.maps.npy import open_npy
+
+            open_npy(path)
+    except InputError as error:
+        return error
+    return None
+
+
+def check_mesh_header(file: BinaryIO, suffix: str) -> None:
+    """Refuse a mesh file that is past the limit, and leave any other at its start."""
+    check_header(suffix, file.read(HEADER_BYTES), os.fstat(file.fileno()).st_size)
+    file.seek(0)
+
+
 def check_header(suffix: str, header: bytes, file_bytes: int) -> None:
-    """Refuse a file that is past the limit before it is read."""
     if suffix in _TEXT_COUNTS and (count := _TEXT_COUNTS[suffix].search(header)):
         check_declared(int(count[1]))
     if suffix == ".stl" and 84 + 50 * (faces := int.from_bytes(header[80:84], "little")) <= file_bytes:

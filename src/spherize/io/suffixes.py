@@ -1,5 +1,7 @@
 """What a file's name says of its format."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 GLTF_SUFFIXES = (".gltf", ".glb")
@@ -28,3 +30,14 @@ def suffix_of(path: Path) -> str:
 
 def stem_of(path: Path) -> str:
     return path.name[: len(path.name) - len(suffix_of(path))]
+
+
+def output_stems(paths: Sequence[Path]) -> list[Path]:
+    """A name for each file's result. Files that differ only in their suffix keep it."""
+    stems = [path.with_name(stem_of(path)) for path in paths]
+    while True:  # `a.obj` with its suffix is `a.obj.stl` without
+        uses = Counter(str(stem).lower() for stem in stems)
+        longer = [s if uses[str(s).lower()] == 1 else path for s, path in zip(stems, paths, strict=True)]
+        if longer == stems:
+            return stems
+        stems = longer

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from spherize._old_pickles import old_names
 from spherize.models.network import Network, normalised_conv
 
 
@@ -57,3 +58,6 @@ def _trunk(in_chans: int, width: int, stages: int, pool: int) -> nn.Sequential:
         width *= 2
         layers.append(Residual(*normalised_conv(width, width)))
     return nn.Sequential(*layers)
+
+
+__getattr__ = old_names(__name__)  # for pickles

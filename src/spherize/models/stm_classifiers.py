@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from spherize._old_pickles import old_names
 from spherize.grids import Grid, Healpix
 from spherize.models.network import Network, cells_after, halve
 
@@ -142,3 +143,6 @@ def _activated_conv(inputs: int, outputs: int, kernel: int, batch_norm: bool) ->
     conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
     nn.init.kaiming_normal_(conv.weight)  # PyTorch's default fades out over eight layers
     return nn.Sequential(conv, *[nn.BatchNorm2d(outputs)] * batch_norm, nn.ReLU(inplace=True))
+
+
+__getattr__ = old_names(__name__)  # for pickles

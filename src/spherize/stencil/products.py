@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
+from spherize._torch_internals import without_dispatch_modes
 from spherize.plan_cache import Derived, derived_property
 from spherize.stencil import kernels, wide_kernels
 from spherize.stencil.pages import empty_result
@@ -107,7 +107,7 @@ def tables_on(device: torch.device, matrix: Matrix, batch: int, dtype: torch.dty
     csr = matrix.csr
     index = torch.int32 if batch * max(csr.nnz, *csr.shape) < 2**31 else torch.int64
     # Tables outlive the call, so they must be neither inference tensors nor a tracer's fake ones.
-    with torch.inference_mode(False), _disable_current_modes():
+    with torch.inference_mode(False), without_dispatch_modes():
         if batch == 1:
             arrays = (csr.indices, index), (csr.indptr, index), (csr.data, dtype)
             tables = tuple(torch.from_numpy(array).to(kind).to(device) for array, kind in arrays)

@@ -17,10 +17,14 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
-from torch._subclasses.fake_tensor import is_fake
-from torch.autograd import forward_ad
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
+from spherize._torch_internals import (
+    is_fake,
+    is_in_forward_ad,
+    is_in_functorch,
+    is_in_make_fx,
+    is_jit_tracing,
+)
 from spherize.errors import InputError
 from spherize.memory import require
 from spherize.plan_cache import Call, Derived, cached, derived_property
@@ -175,20 +179,11 @@ def needs_plain_operators() -> bool:
     """Whether an exporter or a transform is at work, which cannot see into a function of our own."""
     return (
         torch.compiler.is_exporting()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or forward_ad._current_level >= 0
-        or (is_in_torch_dispatch_mode() and _is_in_make_fx())
+        or is_in_functorch()
+        or is_jit_tracing()
+        or is_in_forward_ad()
+        or is_in_make_fx()  # `torch.compile` runs its graphs here, so they may hold an operator of our own
     )
-
-
-def _is_in_make_fx() -> bool:
-    """Outside `torch.compile`, whose graphs run here and so may hold an operator of our own."""
-    if torch.compiler.is_dynamo_compiling() or torch._guards.CompileContext.try_get() is not None:
-        return False
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode
-
-    return get_proxy_mode() is not None
 
 
 def planned(plan: Callable[Arguments, Stencil], calls: int = 2) -> Callable[Arguments, Stencil]:

@@ -51,6 +51,15 @@ def is_ring(path: Path) -> bool:
         return _ordering(next(_maps_among(tables)).header) == "RING"
 
 
+def check_fits(path: Path) -> None:
+    """From the header of the first map, since the others must be of its size."""
+    with open_tables(path) as tables:
+        table = next(_maps_among(tables))
+        _ordering(table.header)
+        if table.columns:
+            _grid(table)
+
+
 def _maps_among(tables: Iterator[Table]) -> Iterator[Table]:
     """Other tables hold such things as a beam or the bands of energy."""
     size, has_tables = None, False
@@ -83,8 +92,7 @@ def _read_table(table: Table, missing: tuple[float, ...]) -> Map:
     if not (fields := table.columns[is_partial:]):
         raise InputError("has no column of numbers")
     first = table.columns[0]
-    count = header["NAXIS2"] * first.repeat
-    grid = _grid(header.get("NSIDE", (count / 12) ** 0.5))
+    count, grid = header["NAXIS2"] * first.repeat, _grid(table)
     if count > grid.size or (count < grid.size and not is_partial):
         raise InputError(f"has {count:,} pixels, and its NSIDE of {grid.nside} means {grid.size:,}")
     if odd := [field.name for field in fields if field.repeat != first.repeat]:
@@ -114,7 +122,9 @@ def _read_table(table: Table, missing: tuple[float, ...]) -> Map:
     )
 
 
-def _grid(nside: Any) -> Healpix:
+def _grid(table: Table) -> Healpix:
+    count = table.header["NAXIS2"] * table.columns[0].repeat
+    nside = table.header.get("NSIDE", (count / 12) ** 0.5)
     if nside > 2**MAX_LEVEL:
         raise InputError(f"has nside {nside:g}, and the limit is {2**MAX_LEVEL}; degrade it")
     if nside < 1 or nside != int(nside) or int(nside).bit_count() != 1:

@@ -7,7 +7,6 @@ several copies of the table, and scale a column before its TNULL can be compared
 import gzip
 import math
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,10 +15,8 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.errors import InputError, naming
+from spherize.errors import InputError, decoding, naming
 
-_DAMAGE: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, TypeError, LookupError, zlib.error)
-_DAMAGE += (AttributeError, AssertionError, ArithmeticError)  # astropy raises these on a broken header
 _RECORD = 2880  # bytes; headers and data are padded to whole ones
 _BLOCK = 2**24
 _MAX_INFLATED = 2**28  # of data that is only passed over
@@ -99,17 +96,12 @@ def open_tables(path: Path) -> Iterator[Iterator[Table]]:
     """Whatever is wrong with the file is an `InputError` that names it."""
     from astropy.io.fits import VerifyError
 
-    with naming(path), path.open("rb") as file:
-        try:
-            if file.peek(2).startswith(b"\x1f\x8b"):
-                yield _tables(cast(BinaryIO, gzip.GzipFile(fileobj=file)), None)
-            else:
-                yield _tables(file, os.fstat(file.fileno()).st_size)
-        except InputError:
-            raise
-        except (*_DAMAGE, VerifyError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"is not a whole FITS file ({cause}); copy it again") from error
+    whole = decoding("is not a whole FITS file", "copy it again", VerifyError)
+    with naming(path), path.open("rb") as file, whole:
+        if file.peek(2).startswith(b"\x1f\x8b"):
+            yield _tables(cast(BinaryIO, gzip.GzipFile(fileobj=file)), None)
+        else:
+            yield _tables(file, os.fstat(file.fileno()).st_size)
 
 
 def _tables(file: Any, file_size: int | None) -> Iterator[Table]:

@@ -2,23 +2,20 @@
 
 import gzip
 import math
-import zlib
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.errors import InputError, naming
+from spherize.errors import InputError, decoding, naming
 
 
 def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
     with naming(path):
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):  # browsers unpack a download and keep its name, so ask the bytes
-            try:
+            with decoding("is a damaged gzip file", "download it again"):
                 data = gzip.decompress(data)
-            except (EOFError, zlib.error) as error:
-                raise InputError(f"is a damaged gzip file ({error}); download it again") from error
         header = 4 + 4 * dimensions
         if data[:4] != bytes([0, 0, 8, dimensions]) or len(data) < header:
             raise InputError(f"is not an idx file of bytes in {dimensions} dimension(s)")

@@ -1,7 +1,5 @@
 """JPEG, PNG, TIFF and WebP, each by a decoder that keeps all of its bits."""
 
-import struct
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
-from spherize.errors import InputError, naming
+from spherize.errors import InputError, decoding, naming
 from spherize.grids.equirect import MAX_HEIGHT, MAX_WIDTH
 
-_DAMAGE: tuple[type[Exception], ...] = (OSError, SyntaxError, EOFError, ValueError, TypeError, LookupError)
-# tifffile raises the first three on a broken header, and imagecodecs' errors are RuntimeErrors.
-_DAMAGE += (AttributeError, AssertionError, ArithmeticError, RuntimeError, struct.error, zlib.error)
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 _PNG_BITS = 24  # where the header has the bits of a sample
 
@@ -103,13 +98,8 @@ def shrunk(image: Image.Image, width: int) -> NDArray[Any]:
 @contextmanager
 def open_image(path: Path) -> Iterator[ImageFile]:
     """Whatever is wrong with the file is an `InputError` that names it."""
-    with naming(path), path.open("rb") as file:
-        try:
-            yield _opened(file)
-        except InputError:
-            raise
-        except _DAMAGE as error:
-            raise InputError(f"cannot be decoded ({error}); copy or save it again") from error
+    with naming(path), path.open("rb") as file, decoding("cannot be decoded", "copy or save it again"):
+        yield _opened(file)
 
 
 def _opened(file: BinaryIO) -> ImageFile:

@@ -11,12 +11,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from spherize.errors import InputError, naming
+from spherize.errors import InputError, decoding, naming
 from spherize.grids import Healpix, parse_grid
+from spherize.grids.equirect import MAX_HEIGHT, MAX_WIDTH
+from spherize.grids.healpix import MAX_LEVEL
 from spherize.io.maps.array_shapes import layout_of
 from spherize.io.maps.map import SOFTWARE, Map, Options, as_floats, float_type, require_memory
-
-_DAMAGE = (ValueError, TokenError, SyntaxError, TypeError, OverflowError, EOFError)
 
 
 def write_npy(file: BinaryIO, map: Map) -> None:
@@ -26,22 +26,37 @@ def write_npy(file: BinaryIO, map: Map) -> None:
         np.save(file, np.array(mark.encode()))
 
 
+def open_npy(path: Path) -> tuple[NDArray[Any], str]:
+    """The array, of which only the header has been read, and the name of its grid if it has one."""
+    whole = decoding("is not a whole NumPy array of numbers", "copy or save it again", TokenError)
+    with naming(path), path.open("rb") as file, whole:
+        values = np.lib.format.open_memmap(path, "r")  # which holds its header to the file's size
+        _check_size(values.shape)
+        file.seek(values.offset + values.nbytes)
+        return values, file.read(1024).partition(b"\n")[2].decode(errors="replace")
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    """Refuse what is too large for any grid, wherever its channels are."""
+    *_, shorter, longest = sorted((1, 1, *shape))
+    may_be_healpix = len(shape) < 3 and (shorter == 1 or any(map(Healpix.of_length, shape)))
+    if longest > Healpix(MAX_LEVEL).size if may_be_healpix else longest > MAX_WIDTH or shorter > MAX_HEIGHT:
+        raise InputError(
+            f"has the shape {shape}, and the limit is {MAX_HEIGHT:,} × {MAX_WIDTH:,} pixels, or HEALPix "
+            f"level {MAX_LEVEL}; shrink it"
+        )
+
+
 def read_npy(path: Path, options: Options, photo_size: tuple[int, int] | None = None) -> Map:
-    with naming(path), path.open("rb") as file:
-        try:
-            values = np.lib.format.open_memmap(path, "r")  # which holds its header to the file's size
-            file.seek(values.offset + values.nbytes)
-            mark = file.read(1024).partition(b"\n")[2].decode(errors="replace")
-        except _DAMAGE as error:
-            raise InputError(f"is not a whole NumPy array of numbers ({error})") from error
+    values, mark = open_npy(path)
+    with naming(path):
         if mark == "NESTED":
             options = options._replace(order="nested", source=Healpix.of_length(values.shape[-1]))
         elif mark.startswith(SOFTWARE):
             options = options._replace(source=parse_grid(mark.removeprefix(SOFTWARE)))
         map = array_as_map(values, options, photo_size)
-        is_mask = (
-            bool(mark) and values.dtype.kind != "f" and len(map.values) == 1
-        )  # values are floats there
+        # Values are written as floats, so integers with a mark are labels.
+        is_mask = bool(mark) and values.dtype.kind != "f" and len(map.values) == 1
         return replace(map, kind="labels") if is_mask else map
 
 

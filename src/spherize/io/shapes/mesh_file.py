@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spherize.errors import InputError, naming
 from spherize.grids.grid import Floats, Integers
-from spherize.io.limits import HEADER_BYTES, check_header
+from spherize.io.limits import HEADER_BYTES, check_mesh_header
 from spherize.io.shapes.obj import parse_obj
 from spherize.io.shapes.off import parse_off
 from spherize.io.shapes.ply import parse_ply
@@ -45,9 +45,8 @@ class MeshFile:
         with naming(path), path.open("rb") as file:
             if suffix not in MESH_SUFFIXES:
                 raise InputError(f"is not a mesh file; those end in {', '.join(MESH_SUFFIXES)}")
-            if (size := os.fstat(file.fileno()).st_size) > HEADER_BYTES:
-                check_header(suffix, file.read(HEADER_BYTES), size)
-                file.seek(0)
+            if os.fstat(file.fileno()).st_size > HEADER_BYTES:  # a small one's parser is as quick to refuse
+                check_mesh_header(file, suffix)
             if not (data := file.read()):
                 raise InputError("is empty")
             if suffix in GLTF_SUFFIXES:
