@@ -97,3 +97,11 @@ def test_parts_are_known_in_any_orientation_and_by_their_size(furniture, train, 
     trimesh.Trimesh(wedge.vertices, wedge.faces).subdivide().export(tmp_path / "a.stl")
     from_step, from_stl = (search(tmp_path / name, "--model", run) for name in ("a.step", "a.stl"))
     assert from_step == pytest.approx(from_stl, abs=1e-3)
+
+
+def test_a_mesh_in_memory_finds_its_own_file(library):
+    files = sorted(library.glob("*/test/*"))[::4]
+    matches = sz.similar(None, sz.read_mesh(files[2]), files, top=2)
+    assert (len(matches), matches[0]) == (2, {"file": str(files[2]), "similarity": pytest.approx(1)})
+    with pytest.raises(sz.InputError, match="the query holds 28 inputs"):
+        sz.similar(None, library, files[0])

@@ -2,21 +2,17 @@
 
 import gc
 import json
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from spherize.cli.options import Coverage, Json, Model, Order, Overwrite, RunFolder, Up, output_stems
-from spherize.cli.output import say, successes
+from spherize.cli.options import Coverage, Json, Model, Order, Overwrite, RunFolder, Up
+from spherize.cli.output import report_error, say
 from spherize.console import format_number
-from spherize.errors import InputError, naming
-
-if TYPE_CHECKING:
-    from spherize.io.overwrite import OverwriteGuard
+from spherize.errors import InputError
 
 
 def predict(
@@ -32,22 +28,8 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Print each file's class or numbers, or write its mask or map."""
-    trained = loaded(model, Path(files[0]) if len(files) == 1 else None)
-    paths = [
-        path
-        for file in files
-        for path in (inputs_in(Path(file), trained) if Path(file).is_dir() else [file])
-    ]
-    options = {"up": up, "order": order, "coverage": coverage}
-    if trained.is_dense:
-        from spherize.inference.results import write_predictions
 
-        stems = _stems(map(Path, paths))
-        guard = guard_of(stems, model, trained, overwrite)
-        results = write_predictions(trained, stems, out, guard, **options)
-    else:
-        results = trained.predict_each(paths, **options)
-    for result in successes(results):
+    def show(result: dict[str, Any]) -> None:
         if as_json:
             print(json.dumps(result), flush=True)
         elif "label" in result:
@@ -58,74 +40,52 @@ def predict(
             values = zip(result["values"].items(), trained.target_std.tolist(), strict=True)
             say(result["file"], *(f"{name}={format_number(value, std)}" for (name, value), std in values))
 
+    with failures_reported(files) as report:
+        trained = loaded(model)
+        from spherize.inference.prediction import predict
 
-def inputs_in(folder: Path, model: Any) -> list[Path]:
-    """The files of the kind that the model reads."""
-    from spherize.data.files import files_in
-    from spherize.data.readers import reads_maps
-    from spherize.io.suffixes import MAP_SUFFIXES, MESH_SUFFIXES
-
-    return files_in(folder, MAP_SUFFIXES if reads_maps(model.recipe.channels) else MESH_SUFFIXES)
+        options: dict[str, Any] = {"up": up, "order": order, "coverage": coverage, "overwrite": overwrite}
+        predict(trained, files, out=out, on_result=show, on_error=report, **options)
 
 
-def guard_of(files: Iterable[Path], run: Path | None, model: Any, overwrite: bool) -> "OverwriteGuard":
-    """It protects the model's own file, the files that the model is given, and the depth that it finds."""
-    from spherize.data.inputs import item_at
-    from spherize.inference.saved import FILE_NAME, SHIPPED
-    from spherize.io.overwrite import OverwriteGuard
+@contextmanager
+def failures_reported(inputs: Sequence[str | Path]) -> Iterator[Callable[[InputError], None]]:
+    """Gives a function that reports a file's failure, once. After any, the command ends non-zero.
 
-    def inputs() -> Iterator[Path]:
-        yield from (run, run / FILE_NAME) if run else (SHIPPED,)
-        reading = model.recipe.reading()
-        for file in files:
-            yield file
-            with suppress(InputError):  # it is named when the file is read
-                yield from filter(None, [item_at(file, reading).depth])
+    Inputs past a limit are reported first, from their headers, since loading PyTorch takes seconds.
+    """
+    from spherize.io.limits import check_limits
 
-    return OverwriteGuard(inputs(), overwrite)
+    def report(error: InputError) -> None:
+        if str(error) not in reported:
+            report_error(error)
+        reported.add(str(error))
+
+    reported: set[str] = set()
+    refused = 0
+    for path in inputs:
+        try:
+            check_limits([path])
+        except InputError as error:
+            report(error)
+            refused += 1
+    if inputs and refused == len(inputs):
+        raise Exit(1)
+    yield report
+    if reported:
+        raise Exit(1)
 
 
-def loaded(run: Path | None, sole_input: Path | None) -> Any:
+def loaded(run: Path | None) -> Any:
     """The model, on its device. Imports make much and free nothing, so the collector is spared them."""
     gc.disable()
     try:
-        if sole_input and sole_input.is_file():
-            _check_limits(sole_input)
-        from spherize.inference.hardware import best_device
-        from spherize.inference.saved import load
+        from spherize.inference.saved import as_model
 
-        return load(run).to(best_device())
+        return as_model(run)
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _check_limits(path: Path) -> None:
-    """From the header, since loading PyTorch takes seconds."""
-    from spherize.io.limits import HEADER_BYTES, check_header
-    from spherize.io.suffixes import IMAGE_SUFFIXES, MESH_SUFFIXES, suffix_of
-
-    if (suffix := suffix_of(path)) in MESH_SUFFIXES:
-        with naming(path), path.open("rb") as file:
-            check_header(suffix, file.read(HEADER_BYTES), path.stat().st_size)
-    elif suffix in IMAGE_SUFFIXES:
-        from spherize.io.maps.images import open_image
-
-        with open_image(path):
-            pass
-
-
-def _stems(paths: Iterable[Path]) -> dict[Path, Path]:
-    """The name of each file's result, once however often it is given. Several folders are kept apart."""
-    files = {_absolute(path): path for path in paths}
-    common = os.path.commonpath([path.parent for path in files])
-    stems = output_stems([path.relative_to(common) for path in files])
-    return dict(zip(files.values(), stems, strict=True))
-
-
-def _absolute(path: Path) -> Path:
-    """Links keep their names, unless a `..` follows, which leads to the parent of a link's target."""
-    return Path(os.path.realpath(path.parent), path.name) if ".." in path.parts else path.absolute()
 
 
 def export(
@@ -135,8 +95,6 @@ def export(
 ) -> None:
     """Write a model as ONNX, and check it in ONNX Runtime."""
     from spherize.inference.export import export
-    from spherize.inference.saved import load
 
-    model = load(run)
-    difference = export(model, out, guard_of([], run, model, overwrite))
+    difference = export(run, out, overwrite=overwrite)
     say(f"{out}: ONNX Runtime agrees with PyTorch within {difference:.1g}")

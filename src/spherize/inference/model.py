@@ -17,13 +17,11 @@ from spherize.grids.grid import Float32Array
 from spherize.inference.hardware import exact_float32
 from spherize.inference.reading import Output, outputs_of
 from spherize.inference.tasks import TASKS
-from spherize.inference.tasks.base import Summary, Task, moments  # noqa STOPGAP
+from spherize.inference.tasks.base import Task
 from spherize.models.compact import Compact
 from spherize.models.pretrained import colour_moments
 from spherize.nn.losses import relative_areas
 from spherize.recipes.schema import CUSTOM, Recipe
-
-Gallery = Any  # STOPGAP
 
 
 class TrainedModel(nn.Module):
@@ -67,16 +65,6 @@ class TrainedModel(nn.Module):
             self.register_buffer("areas", relative_areas(self.grid), persistent=False)
         for name, values in self.task.initial_buffers().items():
             self.register_buffer(name, values)
-
-    def __getattr__(self, name):  # STOPGAP
-        if name in ("loss", "records", "summary", "baseline", "baseline_name", "adapt", "score"):  # STOPGAP
-            return getattr(self.task, name)  # STOPGAP
-        if name in ("charts", "galleries", "as_maps"):  # STOPGAP
-            parts = __import__("spherize.training.report_parts", fromlist=[name])  # STOPGAP
-            return partial(
-                getattr(parts, name if name == "as_maps" else name + "_of"), self.task
-            )  # STOPGAP
-        return super().__getattr__(name)  # STOPGAP
 
     @cached_property
     def grid(self) -> RingGrid:
@@ -124,7 +112,8 @@ class TrainedModel(nn.Module):
         """Read each input as the training data was read, and say what the model makes of it.
 
         Args:
-            inputs: A path, a `Mesh`, a `trimesh.Trimesh`, a `Map`, an array or a tensor; or several.
+            inputs: A file, a folder, a `Mesh`, a `trimesh.Trimesh`, a `Map`, an array or a tensor; or
+                several of them.
             up: The upward axis of mesh files: "x", "y" or "z".
             order: The order of bare HEALPix arrays: "nested" or "ring".
             coverage: The degrees that partial panoramas span, such as "360x120".

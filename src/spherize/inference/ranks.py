@@ -2,6 +2,8 @@
 
 import logging
 import os
+import sys
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import torch
@@ -18,13 +20,20 @@ Value = TypeVar("Value")
 class Ranks:
     """`devices` processes on each of `nodes` machines; under `torchrun`, those that it started."""
 
-    def __init__(self, devices: int = 1, nodes: int = 1) -> None:
-        self.is_elastic = "TORCHELASTIC_RUN_ID" in os.environ
+    def __init__(self, devices: int = 1, nodes: int = 1, joins_torchrun: bool = True) -> None:
+        if not all(isinstance(count, int) and count >= 1 for count in (devices, nodes)):
+            raise InputError(f"devices and nodes are whole numbers from 1, not {devices!r} and {nodes!r}")
+        self.is_elastic = joins_torchrun and "TORCHELASTIC_RUN_ID" in os.environ
         if self.is_elastic:
             devices = int(os.environ["LOCAL_WORLD_SIZE"])
             nodes = int(os.environ["WORLD_SIZE"]) // devices
         elif nodes > 1 and not os.environ.keys() >= {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"}:
             raise InputError("--nodes needs MASTER_ADDR, MASTER_PORT and NODE_RANK set on each machine")
+        elif devices > 1 and not _has_script():
+            raise InputError(
+                "several devices need a script, which each process runs from its beginning; in a notebook "
+                "or at a prompt, leave devices out"
+            )
         self.devices, self.nodes, self.size, self.device = devices, nodes, devices * nodes, best_device()
         if self.device.type == "cuda" and devices > torch.cuda.device_count():
             raise InputError(
@@ -48,15 +57,17 @@ class Ranks:
         from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
         from lightning.fabric.strategies import DDPStrategy
 
-        for name in ("lightning", "lightning.fabric"):
-            logging.getLogger(name).setLevel(logging.ERROR)
         # Named, or Lightning would take a cluster's job variables as orders.
         cluster = TorchElasticEnvironment() if self.is_elastic else LightningEnvironment()
         strategy = DDPStrategy(cluster_environment=cluster, static_graph=True)
-        self.fabric = Fabric(
-            accelerator=self.device.type, devices=self.devices, num_nodes=self.nodes, strategy=strategy
-        )
-        self.fabric.launch()
+        with ExitStack() as undo:
+            for logger in map(logging.getLogger, ("lightning", "lightning.fabric")):
+                undo.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.ERROR)
+            self.fabric = Fabric(
+                accelerator=self.device.type, devices=self.devices, num_nodes=self.nodes, strategy=strategy
+            )
+            self.fabric.launch()
         self.rank, self.device = self.fabric.global_rank, self.fabric.device
 
     def joined(self, model: nn.Module) -> nn.Module:
@@ -79,3 +90,7 @@ class Ranks:
         if self.size > 1:
             for buffer in model.buffers():
                 dist.broadcast(buffer, 0)
+
+
+def _has_script() -> bool:
+    return getattr(sys.modules["__main__"], "__file__", "<stdin>") != "<stdin>" and not hasattr(sys, "ps1")

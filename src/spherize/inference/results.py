@@ -1,75 +1,43 @@
-"""The files that `predict` writes for a model that gives maps."""
+"""What predicting, searching and exporting share: going on past a bad file, and sparing the inputs."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from spherize.errors import InputError
-from spherize.grids import Equirect
+from spherize.data.inputs import item_at
+from spherize.errors import InputError, Result, all_or_refuse
 from spherize.inference.model import TrainedModel
-from spherize.io.maps.map import Map
-from spherize.io.maps.map_file import write_map
-from spherize.io.maps.panoramas import read_pixels
 from spherize.io.overwrite import OverwriteGuard
-from spherize.io.suffixes import FITS_SUFFIXES, IMAGE_SUFFIXES, suffix_of
-from spherize.plots.maps import label_palette, panels, unrolled
 
-OVERLAY_HEIGHT = 1024
+OnError = Callable[[InputError], object] | None
 
 
-def write_predictions(
-    model: TrainedModel, stems: dict[Path, Path], out: Path, guard: OverwriteGuard, **options: Any
-) -> Iterator[dict[str, Any] | InputError]:
-    """Write each file's map at its own size, named by its stem. Yields the paths by what they hold."""
-    outputs = {file: _paths(model, file, out / stem) for file, stem in stems.items()}
-    guard.check(*(path for paths in outputs.values() for path in paths.values()))
-    predictions = model.predict_each(list(outputs), **options)
-    for (file, paths), prediction in zip(outputs.items(), predictions, strict=True):
-        if isinstance(prediction, InputError):
-            yield prediction
+def collected(
+    results: Iterable[Result | InputError],
+    on_error: OnError,
+    on_result: Callable[[Result], object] | None = None,
+) -> list[Result]:
+    """The results. Errors go to `on_error` as they come, or are raised together at the end."""
+    kept: list[Result | InputError] = []
+    for result in results:
+        if isinstance(result, InputError) and on_error is not None:
+            on_error(result)
             continue
-        try:
-            guard.check(*paths.values())
-            _write(file, prediction, paths)
-        except InputError as error:
-            yield error
-        else:
-            yield {"file": str(file)} | {name: str(path) for name, path in paths.items()}
+        if not isinstance(result, InputError) and on_result is not None:
+            on_result(result)
+        kept.append(result)
+    return all_or_refuse(kept)
 
 
-def _paths(model: TrainedModel, file: Path, stem: Path) -> dict[str, Path]:
-    """In a format that keeps the values."""
-    is_mask, suffix = model.recipe.task == "segmentation", ".npy"
-    if suffix_of(file) in FITS_SUFFIXES:
-        suffix = ".fits"
-    elif suffix_of(file) in IMAGE_SUFFIXES and (is_mask or len(model.classes) == 1):
-        suffix = ".png" if is_mask else ".tiff"
-    path = Path(f"{stem}{suffix}")
-    return {"mask": path, "overlay": Path(f"{stem}.overlay.jpg")} if is_mask else {"values": path}
+def guard_of(model: TrainedModel, files: Iterable[Path], overwrite: bool) -> OverwriteGuard:
+    """It protects the model's own file, the files that the model is given, and the depth that it finds."""
 
+    def inputs() -> Iterator[Path]:
+        yield from filter(None, [model.path])
+        reading = model.recipe.reading()
+        for file in files:
+            yield file
+            with suppress(InputError):  # it is named when the file is read
+                yield from filter(None, [item_at(file, reading).depth])
 
-def _write(file: Path, prediction: dict[str, Any], paths: dict[str, Path]) -> None:
-    map: Map = prediction["map"]
-    if "values" in paths:
-        write_map(paths["values"], map)
-    else:
-        write_map(paths["mask"], replace(map, palette=label_palette()))
-        write_map(paths["overlay"], _overlay(file, prediction["source"], map))
-
-
-def _overlay(file: Path, source: Map, mask: Map) -> Map:
-    """The labels' colours over the photo's own pixels, or over a map's first channel in grey."""
-    if mask.image_size:
-        height, width = mask.image_size
-        scale = min(OVERLAY_HEIGHT / height, 1)
-        grid = Equirect(round(scale * height), max(round(scale * width), 1))
-        mask, under = replace(mask, grid=Equirect(height, width)), read_pixels(file, grid)
-    else:
-        grid = Equirect(OVERLAY_HEIGHT // 2)
-        first = unrolled(replace(source, values=source.values[:1]), grid.height).on(grid).values
-        under = (first - np.nanmin(first)) / ((np.nanmax(first) - np.nanmin(first)) or 1)
-    colours = panels(mask.on(grid))[0].transpose(2, 0, 1)[:3]
-    return Map((under[:3] + colours) / 2, grid, "photo")
+    return OverwriteGuard(inputs(), overwrite)

@@ -12,9 +12,3 @@ TASKS: dict[str, type[Task]] = {
     "regression": Regression,
     "map regression": MapRegression,
 }
-
-
-def __getattr__(name):  # STOPGAP
-    if name != "build_model":
-        raise AttributeError(name)
-    return __import__("spherize.inference.building", fromlist=[name]).build_model

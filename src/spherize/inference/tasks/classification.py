@@ -55,6 +55,3 @@ class Classification(Task):
         """Counts, with a row for each true class and a column for each predicted one."""
         count, (truth, guess) = len(self.classes), records[:, :2].astype(np.int64).T
         return np.bincount(truth * count + guess, minlength=count**2).reshape(count, count)
-
-
-Classifier = Classification  # STOPGAP
