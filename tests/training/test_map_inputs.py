@@ -11,7 +11,7 @@ from PIL import Image
 
 import spherize as sz
 from spherize.data.inputs import Inputs
-from spherize.inference.tasks import build_model
+from spherize.inference.building import build_model
 from spherize.recipes.schema import Recipe
 
 RANDOM = np.random.default_rng(0)

@@ -2,8 +2,9 @@ import pytest
 import torch
 
 import spherize as sz
-from spherize.inference.tasks import build_model
-from spherize.recipes.files import BUILT_IN, parse_settings, read_recipe
+from spherize.inference.building import build_model
+from spherize.recipes.files import BUILT_IN
+from spherize.recipes.tables import parse_settings
 from spherize.training.history import best_epoch
 from spherize.training.loop import learning_rate_factor
 
@@ -12,14 +13,15 @@ from spherize.training.loop import learning_rate_factor
 def test_every_built_in_recipe_builds_its_network(name):
     is_dense = name.endswith(("masks", "targets", "demo", "2d3ds"))
     defaults = {"channels": "rgb"} if name.startswith(("photo", "rooms")) else {}
-    recipe = read_recipe(name, None, defaults | {"task": "segmentation" if is_dense else "classification"})
+    recipe = sz.Recipe.load(name, **defaults, task="segmentation" if is_dense else "classification")
+    assert sz.Recipe(**recipe.to_dict()) == recipe
     model = build_model(recipe, list("abc"), fresh=False).eval()
     with torch.no_grad():
         assert model(torch.zeros(1, *recipe.input_shape)).shape == (1, 3, *model.grid.shape * is_dense)
 
 
 def test_swhdc_paper_is_section_iv_a():
-    recipe = read_recipe("swhdc-paper")
+    recipe = sz.Recipe.load("swhdc-paper")
     assert (recipe.input_shape, recipe.validation_fraction) == ((1, 256, 512), 0.2)
     assert (recipe.epochs, recipe.patience, recipe.optimiser.name, recipe.pretrained) == (
         200,
@@ -46,8 +48,8 @@ def test_swhdc_paper_is_section_iv_a():
 def test_a_file_extends_another_and_options_come_last(tmp_path):
     (tmp_path / "base.toml").write_text('extends = "swhdc-paper"\nepochs = 7\n[optimiser]\ndecay = 0.5\n')
     (tmp_path / "mine.toml").write_bytes('\ufeffextends = "base.toml"  # é\r\nseed = 3\r\n'.encode())
-    recipe = read_recipe(
-        str(tmp_path / "mine.toml"), parse_settings(["seed=4", "augment.blur.probability=0"])
+    recipe = sz.Recipe.load(
+        tmp_path / "mine.toml", **parse_settings(["seed=4", "augment.blur.probability=0"])
     )
     assert (recipe.epochs, recipe.seed, recipe.optimiser.decay, recipe.optimiser.name) == (
         7,
@@ -59,23 +61,25 @@ def test_a_file_extends_another_and_options_come_last(tmp_path):
 
 
 def test_the_grid_and_the_method_follow_each_other():
-    assert read_recipe("meshes", {"method": "healpix"}).grid == "healpix:5"
-    assert read_recipe("stm-mnist", {"method": "planar"}).grid == "equirect:32"
+    assert sz.Recipe.load("meshes", method="healpix").grid == "healpix:5"
+    assert sz.Recipe.load("stm-mnist", method="planar").grid == "equirect:32"
     assert (
-        read_recipe("swhdc-paper", parse_settings(["grid=healpix:3", "augment.blur.probability=0"])).method
+        sz.Recipe.load(
+            "swhdc-paper", **parse_settings(["grid=healpix:3", "augment.blur.probability=0"])
+        ).method
         == "auto"
     )
     with pytest.raises(sz.InputError, match="does not run on"):
-        read_recipe("meshes", {"method": "swhdc", "grid": "healpix:3"})
+        sz.Recipe.load("meshes", method="swhdc", grid="healpix:3")
 
 
 def test_another_model_drops_the_first_ones_options():
-    assert read_recipe("stm-shading", {"model": "resnet18"}).model_options == {}
+    assert sz.Recipe.load("stm-shading", model="resnet18").model_options == {}
 
 
 def test_parts_share_the_grid_the_split_and_the_options():
-    recipe = read_recipe(
-        "stm-overall", parse_settings(["grid=healpix:2", "seed=5", "epochs=2", "model_options.width=8"])
+    recipe = sz.Recipe.load(
+        "stm-overall", **parse_settings(["grid=healpix:2", "seed=5", "epochs=2", "model_options.width=8"])
     )
     assert recipe.channels == "rays,shading"
     for part in recipe.parts:
@@ -103,7 +107,7 @@ def test_parts_share_the_grid_the_split_and_the_options():
 def test_mistakes_name_the_file_and_the_key(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(sz.InputError, match=rf"mine\.toml.*{message}"):
-        read_recipe(str(tmp_path / "mine.toml"))
+        sz.Recipe.load(tmp_path / "mine.toml")
 
 
 def test_the_best_epoch_is_chosen_on_validation_alone():

@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import spherize as sz
-from spherize.inference.tasks import build_model
+from spherize.inference.building import build_model
 from spherize.recipes.schema import Recipe
 
 TINY = ["--grid", "equirect:8", "--epochs", "2", "--set", "model_options.width=4"]
@@ -151,7 +151,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(furniture, tmp_path, sp
 def test_mean_class_accuracy_leaves_out_absent_classes():
     logits = torch.eye(3)[[0, 0, 0, 1, 2]]
     model = build_model(Recipe(label_smoothing=0.1), ["a", "b", "c"], fresh=False)
-    summary = model.summary(model.records(logits, torch.tensor([0, 0, 0, 0, 2])).numpy())
+    summary = model.task.summary(model.task.records(logits, torch.tensor([0, 0, 0, 0, 2])).numpy())
     assert (summary["accuracy"], summary["mean_class_accuracy"]) == (0.8, 0.875)
     loss = torch.nn.functional.cross_entropy(logits, torch.tensor([0, 0, 0, 0, 2]), label_smoothing=0.1)
     assert summary["loss"] == pytest.approx(loss.item())

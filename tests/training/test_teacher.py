@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import spherize as sz
-from spherize.inference.tasks.classification import Classifier
+from spherize.inference.tasks.classification import Classification
 from spherize.training import teacher
 
 
@@ -29,12 +29,12 @@ def test_a_wrong_label_is_not_learned_from_itself():
     classes = torch.arange(60) % 3
     features = (torch.randn(3, 200)[classes] + torch.randn(60, 200)).double()
     labels = F.one_hot(torch.cat([classes[1:2], classes[1:]])).double()
-    assert torch.equal(teacher.held_out_opinions(features, labels).argmax(1), classes)
+    assert torch.equal(teacher.held_out_probabilities(features, labels).argmax(1), classes)
 
 
 def test_only_training_files_are_taught_and_only_once(furniture, train, tmp_path, monkeypatch):
     built, seen, targets = [], [], []
-    read_mesh, loss = teacher.read_mesh, Classifier.loss
+    read_mesh, loss = teacher.read_mesh, Classification.loss
 
     def small_backbone(name, method, pretrained, **options):
         built.append(name)
@@ -44,7 +44,7 @@ def test_only_training_files_are_taught_and_only_once(furniture, train, tmp_path
     monkeypatch.setattr(teacher, "SIDE", 28)
     monkeypatch.setattr(teacher, "create_model", small_backbone)
     monkeypatch.setattr(teacher, "read_mesh", lambda file, up: seen.append(file) or read_mesh(file, up))
-    monkeypatch.setattr(Classifier, "loss", lambda *args: targets.append(args[2]) or loss(*args))
+    monkeypatch.setattr(Classification, "loss", lambda *args: targets.append(args[2]) or loss(*args))
     options = ["--grid", "equirect:8", "--epochs", 1, "--set", "distil=0.25"]
     first, second = (json.loads((train(furniture, *options) / "metrics.json").read_text()) for _ in "ab")
 

@@ -8,12 +8,17 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import spherize as sz
-from spherize.recipes.files import read_recipe
+from spherize.recipes.files import read_layers
 from spherize.training import run as run_module
+from spherize.training.choosing import choose_recipe
 from spherize.training.loop import Loop
 
 TINY = ["--epochs", 1, "--set", "validation_fraction=0.25"]
 NARROW = ["--set", "model_options={width=2, stages=1}"]
+
+
+def read_recipe(source, options):
+    return choose_recipe(read_layers(source).with_options(options)).recipe
 
 
 def add_fields(folder, numbers):

@@ -62,5 +62,13 @@ def say_parts(scores: dict[str, Any]) -> None:
         say(f"RMSE {errors['rmse']:<10.4g} MAE {errors['mae']:<10.4g} {name}")
 
 
+def say_run(run: Path, metrics: dict[str, Any]) -> None:
+    for split in ("val", "test"):
+        if split in metrics:
+            say_scores(split, metrics[split])
+    say_baseline(metrics.get("baseline", {}))
+    say_report(run)
+
+
 def say_report(run: Path) -> None:
     say(f"report: {(run / 'report.html').resolve()}")

@@ -1,8 +1,9 @@
 """Commands that train a model and score it."""
 
 import json
+from inspect import signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -19,7 +20,8 @@ from spherize.cli.options import (
     SkipBad,
     given,
 )
-from spherize.cli.output import say, say_baseline, say_parts, say_report, say_scores
+from spherize.cli.output import say, say_parts, say_run, say_scores
+from spherize.console import QUIET
 from spherize.errors import InputError
 
 
@@ -58,46 +60,33 @@ def train(
     coverage: Coverage = None,
     devices: Devices = 1,
     nodes: Nodes = 1,
+    logger: Annotated[
+        Literal["tensorboard"] | None, Option(help="Also log each epoch, in RUN/tensorboard.")
+    ] = None,
 ) -> None:
     """Train a model on a folder."""
-    from spherize.data.layouts import open_dataset
+    from spherize.recipes.tables import parse_settings
+    from spherize.training import api
 
-    dataset = open_dataset(data, fold, out)  # first, so that a mistake here does not wait for torch
-    from spherize.inference.ranks import Ranks
-    from spherize.recipes.files import parse_settings, read_recipe
-    from spherize.training.folder import earlier_run
-    from spherize.training.run import Run
-
-    ranks = Ranks(devices, nodes)  # before anything is said, since only the first process speaks
-    options = parse_settings(settings or []) | given(
-        model=model,
-        method=method,
-        grid=grid,
-        epochs=epochs,
-        seed=seed,
-        fold=fold,
-        order=order,
-        coverage=coverage,
+    keys: dict[str, Any] = parse_settings(settings or [])
+    if taken := keys.keys() & signature(api.train).parameters.keys() - {"model"}:
+        raise InputError(f"--set takes the keys of a recipe, and `{taken.pop()}` is none")
+    keys |= given(model=model, method=method, grid=grid, epochs=epochs, seed=seed)
+    keys |= given(fold=fold, order=order, coverage=coverage)
+    trained = api.train(
+        data,
+        out,
+        recipe,
+        logger=logger,
+        resume=resume,
+        overwrite=overwrite,
+        skip_bad=skip_bad,
+        devices=devices,
+        nodes=nodes,
+        **keys,
     )
-    if resume and not (recipe or options) and (earlier := earlier_run(out)):
-        chosen = earlier[0]
-    else:
-        chosen = read_recipe(
-            recipe or dataset.default_recipe, options, dataset.defaults() | {"task": dataset.task}
-        )
-    if chosen.task != dataset.task:
-        raise InputError(f"{data}: is laid out for {dataset.task}, and the recipe is for {chosen.task}")
-    if chosen.fold != fold:
-        dataset = open_dataset(data, chosen.fold, out)
-
-    metrics = Run(dataset, chosen, out, ranks, resume, skip_bad, overwrite).train()
-    if ranks.is_first:
-        for split in ("val", "test"):
-            if split in metrics:
-                say_scores(split, metrics[split])
-        if "baseline" in metrics:
-            say_baseline(metrics["baseline"])
-        say_report(out)
+    if not QUIET.is_set():
+        say_run(out, trained.metrics or {})
 
 
 def evaluate(
@@ -113,15 +102,23 @@ def evaluate(
 ) -> None:
     """Score a model on a folder's test split, or on all of it."""
     from spherize.inference import scoring
-    from spherize.inference.ranks import Ranks
-    from spherize.inference.saved import load
 
-    ranks, changes = Ranks(devices, nodes), given(fold=fold, order=order, coverage=coverage)
-    scores = scoring.evaluate(load(run), data, ranks, skip_bad, **changes)
-    if ranks.is_first and as_json:
-        print(json.dumps(scores))
-    elif ranks.is_first:
-        say_scores(scores["split"], scores)
+    scores = scoring.evaluate(
+        run,
+        data,
+        skip_bad=skip_bad,
+        fold=fold,
+        order=order,
+        coverage=coverage,
+        devices=devices,
+        nodes=nodes,
+    )
+    if QUIET.is_set():
+        return
+    if as_json:
+        print(json.dumps({"split": scores.split} | scores))
+    else:
+        say_scores(scores.split, scores)
         say_parts(scores)
 
 

@@ -6,24 +6,27 @@ import numpy as np
 import torch
 
 from spherize.data.samples import Samples
-from spherize.inference.model import Summary, TrainedModel
+from spherize.inference.model import TrainedModel
 from spherize.inference.scoring import held_out_batches
+from spherize.inference.tasks.base import Summary
 
 
 def baseline_of(
     model: TrainedModel, splits: dict[str, Samples], scores: dict[str, Summary]
 ) -> dict[str, Any]:
     """Fit the baseline on the training split, and score it on each split of the model's `scores`."""
-    output = model.baseline(held_out_batches(model, splits["train"]).targets())
-    results: dict[str, Any] = {"name": model.baseline_name}
+    output = model.task.baseline(held_out_batches(model, splits["train"]).targets())
+    results: dict[str, Any] = {"name": model.task.baseline_name}
     for split, own in scores.items():
         records = [
-            model.records(output.expand(len(targets), *output.shape), torch.from_numpy(targets)).numpy()
+            model.task.records(
+                output.expand(len(targets), *output.shape), torch.from_numpy(targets)
+            ).numpy()
             for targets in held_out_batches(model, splits[split]).targets()
         ]
-        trivial = model.summary(np.concatenate(records))
+        trivial = model.task.summary(np.concatenate(records))
         del trivial["loss"]  # it gives no probabilities
-        results[split] = trivial | _verdict(own, trivial, model.score)
+        results[split] = trivial | _verdict(own, trivial, model.task.score)
     return results
 
 

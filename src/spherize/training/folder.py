@@ -1,13 +1,12 @@
 """A run's folder: who may write to it, and what an earlier attempt left there."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 from filelock import FileLock, Timeout
 
 from spherize.errors import InputError, naming
@@ -17,7 +16,7 @@ from spherize.io.overwrite import OverwriteGuard
 from spherize.recipes.schema import Recipe
 from spherize.training import checkpoint
 
-METRICS, REPORT = "metrics.json", "report.html"
+METRICS, REPORT = saved.METRICS_NAME, "report.html"
 _LOCK = ".training"
 _PART = re.compile(rf"part([1-9]\d*)\.{re.escape(checkpoint.FILE_NAME)}")
 
@@ -108,19 +107,31 @@ def _earlier(out: Path) -> Path | None:
     return next((path for path in (*checkpoints(out), out / saved.FILE_NAME) if path.is_file()), None)
 
 
-def earlier_run(out: Path) -> tuple[Recipe, str] | None:
-    """The recipe and the data's digest of the run that `out` holds."""
+class EarlierRun(NamedTuple):
+    recipe: Recipe
+    metadata: dict[str, str]
+
+
+def earlier_run(out: Path) -> EarlierRun | None:
+    """The run that `out` holds, finished or not."""
     if (path := _earlier(out)) is None:
         return None
     with naming(path):
         _, metadata = saved.read_tensors(path, with_tensors=False)
-        return saved.recipe_in(metadata), metadata.get("data", "")
+        return EarlierRun(saved.recipe_in(metadata), metadata)
 
 
 def check_same_recipe(out: Path, old: Recipe, new: Recipe) -> None:
-    before, now = (json.loads(json.dumps(msgspec.to_builtins(recipe))) for recipe in (old, new))
+    before, now = old.to_dict(), new.to_dict()
     if changed := [f"{key} was {before[key]!r}" for key in before if before[key] != now[key]]:
         raise InputError(
             f"{out}: was trained with another recipe ({'; '.join(changed)}); give the same options or "
             "none, or choose another --out"
         )
+
+
+def check_same_loss(out: Path, earlier: EarlierRun, name: str) -> None:
+    """By its name, which is all that a run can keep of the user's own."""
+    if (before := earlier.metadata.get("loss", "")) != name and checkpoints(out):
+        way_out = f"the loss {before}; give it again" if before else "its task's loss; leave yours out"
+        raise InputError(f"{out}: was trained with {way_out}, or choose another --out")

@@ -22,7 +22,7 @@ def overview(recipe: Recipe, outputs: list[str]) -> list[str]:
 def reduction(samples: Samples) -> str | None:
     """How much finer than the run's grid the files are. Only the largest is opened again."""
     source = samples.inputs
-    if not isinstance(source, Cached) or not isinstance(reader := source.shelf.reader, Maps):
+    if not isinstance(source, Cached) or not isinstance(reader := source.cache.reader, Maps):
         return None
     with naming(source.folder):
         largest = max(source.items, key=lambda item: item.path.stat().st_size)

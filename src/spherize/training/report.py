@@ -6,7 +6,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
@@ -15,13 +14,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from spherize.data.readers import RGB, RGBD
 from spherize.data.samples import Samples
 from spherize.grids.grid import Floats
-from spherize.inference.model import Gallery, TrainedModel
+from spherize.inference.model import TrainedModel
 from spherize.inference.scoring import held_out_batches
 from spherize.io.atomic_write import atomic_write
 from spherize.io.maps.map import Map
 from spherize.models import method_for
 from spherize.plots.maps import label_palette, thumbnail
 from spherize.training.history import SCORE_NAMES, criterion, shown
+from spherize.training.report_parts import Gallery, as_maps, charts_of, galleries_of
 
 SCATTERS_SHOWN = 12
 _ACCENT = "#b5367a"
@@ -38,17 +38,17 @@ def write_report(
 ) -> None:
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     pages.filters["percent"] = "{:.1%}".format
-    charts, palette = model.charts(records), bytes(label_palette())
+    charts, palette = charts_of(model.task, records), bytes(label_palette())
     page = pages.get_template("report.html").render(
         charts,
         title=title,
         recipe=model.recipe,
-        recipe_text=json.dumps(msgspec.to_builtins(model.recipe), indent=2),
+        recipe_text=json.dumps(model.recipe.to_dict(), indent=2),
         method=method_for(model.recipe.method, model.grid),
         metrics=metrics,
         split=split,
         split_names={"val": "validation", "test": "test"},
-        score=model.score,
+        score=model.task.score,
         criterion=criterion(metrics["history"], model.recipe.select_by),
         score_names=SCORE_NAMES,
         shown=shown,
@@ -56,9 +56,11 @@ def write_report(
         colours={
             name: palette[3 * index : 3 * index + 3].hex() for index, name in enumerate(model.classes)
         },
-        curves=[_curve(metrics, model.score), _curve(metrics, "loss")],
+        curves=[_curve(metrics, model.task.score), _curve(metrics, "loss")],
         scatters=[_scatter(*target) for target in charts.get("scatters", [])[:SCATTERS_SHOWN]],
-        galleries=[(gallery, _figures(model, samples, gallery)) for gallery in model.galleries(records)],
+        galleries=[
+            (gallery, _figures(model, samples, gallery)) for gallery in galleries_of(model.task, records)
+        ],
     )
     with atomic_write(path) as file:
         # Bytes of a name that are not UTF-8 are spelled out, so that two such names do not look alike.
@@ -110,7 +112,7 @@ def _figures(model: TrainedModel, samples: Samples, gallery: Gallery) -> list[di
     is_photo, figures = model.recipe.channels in (RGB, RGBD), []
     rows = zip(gallery.indices, gallery.captions, maps, targets, model.infer(model, maps), strict=True)
     for index, caption, values, truth, output in rows:
-        results = model.as_maps(output, truth)
+        results = as_maps(model.task, output, truth)
         limits = (np.nanmin(truth[0]), np.nanmax(truth[0])) if results else None
         pictures = [thumbnail(Map(values, model.grid, "photo" if is_photo else "values"))]
         pictures += [thumbnail(result, limits) for result in results]

@@ -1,7 +1,7 @@
 """Distillation from a pretrained image model, which softens the labels that a shape does not bear out."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -31,20 +31,30 @@ BACKBONE, SIDE = "vit_small_patch14_dinov2.lvd142m", 112
 RIDGES, SHARPNESSES = 0.03 * 3.0 ** np.arange(7), 1.2 ** np.arange(18)
 
 
-def taught(training: Samples, class_count: int, share: float, reading: PreprocessConfig) -> Samples:
-    """The samples with that `share` of each label replaced by the teacher's opinion of the shape."""
-    assert isinstance(training.inputs, Cached)
-    files = [training.inputs.items[item].path for item in training.items]
-    labels = F.one_hot(torch.from_numpy(training.labels), class_count).double()
-    soft_labels = held_out_opinions(_features(files, reading), labels)
-    agreement = (soft_labels.argmax(1) == labels.argmax(1)).double().mean()
-    note(f"The teacher agrees with {agreement:.1%} of the training labels")
-    soft = np.zeros((training.items.max() + 1, class_count), np.float32)
-    soft[training.items] = labels.lerp(soft_labels, share).numpy()
-    return replace(training, soft_labels=soft)
+class Teacher:
+    """One serves a whole run, since a joined model and its parts ask about the same meshes."""
+
+    def __init__(self) -> None:
+        self.fitted: dict[Hashable, Tensor] = {}
+
+    def taught(
+        self, training: Samples, class_count: int, share: float, reading: PreprocessConfig
+    ) -> Samples:
+        """The samples with that `share` of each label replaced by the teacher's probabilities."""
+        if not isinstance(training.inputs, Cached):
+            raise InputError("only a folder of meshes can be distilled; set distil = 0")
+        files = [training.inputs.items[item].path for item in training.items]
+        labels = F.one_hot(torch.from_numpy(training.labels), class_count).double()
+        if (key := (reading.up, reading.align, *files)) not in self.fitted:
+            self.fitted[key] = held_out_probabilities(_features(files, reading), labels)
+            agreement = (self.fitted[key].argmax(1) == labels.argmax(1)).double().mean()
+            note(f"The teacher agrees with {agreement:.1%} of the training labels")
+        soft_labels = np.zeros((training.items.max() + 1, class_count), np.float32)
+        soft_labels[training.items] = labels.lerp(self.fitted[key], share).numpy()
+        return replace(training, soft_labels=soft_labels)
 
 
-def held_out_opinions(features: Tensor, labels: Tensor) -> Tensor:
+def held_out_probabilities(features: Tensor, labels: Tensor) -> Tensor:
     """Each sample's probabilities, by a ridge regression on all the others; the likeliest of several."""
     scaled = (features - features.mean(0)) / features.std(0).clamp(min=1e-6) / features.shape[1] ** 0.5
     candidates = product(left_out_scores(scaled, labels, RIDGES.tolist()), SHARPNESSES.tolist())

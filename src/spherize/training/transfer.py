@@ -1,17 +1,16 @@
 """Starting a run from a trained model."""
 
-import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import msgspec
 from torch import nn
 
 from spherize.data.split import Sides
 from spherize.errors import InputError, naming
 from spherize.inference.model import TrainedModel
-from spherize.inference.saved import FILE_NAME, SHIPPED, SHIPPED_NAME, load, read_tensors, recipe_in
+from spherize.inference.saved import FILE_NAME, SHIPPED, SHIPPED_NAME, load, read_tensors
 from spherize.models.registry import is_network
 from spherize.recipes.schema import Recipe
 
@@ -35,53 +34,63 @@ def is_trained(name: str) -> bool:
     return name == SHIPPED_NAME or (exists and not is_network(name))
 
 
-def keys_to_start_from(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keys that the model's weights need, and those that it only suggests."""
-    recipe = json.loads(json.dumps(msgspec.to_builtins(_source(name).recipe)))
-    for part in recipe["parts"]:  # they are not trained apart again
-        part |= {"pretrained": False, "distil": 0}
-    needed = {key: recipe[key] for key in _INHERITED} | {"pretrained": False, "start_from": name}
-    return needed, {key: recipe[key] for key in ("align", "fold") if recipe[key]}
+@dataclass
+class Start:
+    """The model that a run starts from, read once."""
 
+    name: str
+    model: TrainedModel
+    digest: str = ""  # of the data that it was trained on
+    sides: Sides | None = None  # its record of the split, if it has one
 
-def origin_of_source(name: str) -> tuple[Recipe, str, Sides | None]:
-    """A model's recipe, the digest of its data, and its record of the split, if it has one."""
-    path = SHIPPED if name == SHIPPED_NAME else Path(name, FILE_NAME) if Path(name).is_dir() else Path(name)
-    with naming(path):
-        metadata = read_tensors(path, with_tensors=False)[1]
-        sides = Sides.parse(metadata["sides"]) if "sides" in metadata else None
-        return recipe_in(metadata), metadata.get("data", ""), sides
+    @classmethod
+    def named(cls, name: str) -> Self:
+        return cls.of(load(SHIPPED if name == SHIPPED_NAME else name), name)
 
+    @classmethod
+    def of(cls, model: TrainedModel, name: str | None = None) -> Self:
+        if model.path is None or not model.path.is_file():
+            return cls("a model in memory", model)
+        with naming(model.path):
+            metadata = read_tensors(model.path, with_tensors=False)[1]
+            sides = Sides.parse(metadata["sides"]) if "sides" in metadata else None
+        name = name or (SHIPPED_NAME if model.path == SHIPPED else str(model.path))
+        return cls(name, model, metadata.get("data", ""), sides)
 
-def take_weights(model: TrainedModel, name: str) -> None:
-    """All of them. The last layer stays new unless it has the same outputs.
+    def keys(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The keys that the model's weights need, and those that it only suggests."""
+        recipe = self.model.recipe.to_dict()
+        for part in recipe["parts"]:  # they are not trained apart again
+            part |= {"pretrained": False, "distil": 0}
+        needed = {key: recipe[key] for key in _INHERITED} | {"pretrained": False, "start_from": self.name}
+        return needed, {key: recipe[key] for key in ("align", "fold") if recipe[key]}
 
-    The inputs' statistics come too, if the run reads and standardises its inputs as the model did.
-    """
-    source = _source(name)
-    weights = source.network.state_dict()
-    if (source.classes, source.recipe.task) != (model.classes, model.recipe.task):
-        for network in ("", *(f"parts.{number}" for number in range(len(model.recipe.parts)))):
-            layers = model.network.get_submodule(network).named_modules(prefix=network)
-            path, head = [pair for pair in layers if isinstance(pair[1], nn.Linear | nn.Conv2d)][-1]
-            weights |= head.state_dict(prefix=f"{path}.")
-    try:
-        model.network.load_state_dict(weights)
-    except RuntimeError as error:
-        changed = _changed(source.recipe, model.recipe, _INHERITED)
-        raise InputError(
-            f"{name}: its weights do not fit this run's network, which has "
-            f"{f'other {changed}' if changed else 'another task'}; name it as --model and leave "
-            "those keys to it, or train from scratch"
-        ) from error
-    if not _changed(source.recipe, model.recipe, ("channels", "standardise", "depth_scale")):
-        model.mean.copy_(source.mean.view_as(model.mean))
-        model.std.copy_(source.std.view_as(model.std))
+    def copy_into(self, model: TrainedModel) -> None:
+        """All the weights. The last layer stays new unless it has the same outputs.
+
+        The inputs' statistics come too, if the run reads and standardises its inputs as the model did.
+        """
+        source = self.model
+        weights = source.network.state_dict()
+        if (source.classes, source.recipe.task) != (model.classes, model.recipe.task):
+            for network in ("", *(f"parts.{number}" for number in range(len(model.recipe.parts)))):
+                layers = model.network.get_submodule(network).named_modules(prefix=network)
+                heads = [pair for pair in layers if isinstance(pair[1], nn.Linear | nn.Conv2d)]
+                for path, head in heads[-1:]:
+                    weights |= head.state_dict(prefix=f"{path}.")
+        try:
+            model.network.load_state_dict(weights)
+        except RuntimeError as error:
+            changed = _changed(source.recipe, model.recipe, _INHERITED)
+            raise InputError(
+                f"{self.name}: its weights do not fit this run's network, which has "
+                f"{f'other {changed}' if changed else 'another task'}; name it as --model and leave "
+                "those keys to it, or train from scratch"
+            ) from error
+        if not _changed(source.recipe, model.recipe, ("channels", "standardise", "depth_scale")):
+            model.mean.copy_(source.mean.view_as(model.mean))
+            model.std.copy_(source.std.view_as(model.std))
 
 
 def _changed(old: Recipe, new: Recipe, keys: tuple[str, ...]) -> str:
     return ", ".join(key for key in keys if getattr(old, key) != getattr(new, key))
-
-
-def _source(name: str) -> TrainedModel:
-    return load(SHIPPED if name == SHIPPED_NAME else name)
