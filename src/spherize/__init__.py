@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from spherize.meshes import Mesh, project
     from spherize.models import create_model, list_models
     from spherize.plan_cache import clear_plans
-    from spherize.recipes import Recipe, list_recipes
+    from spherize.recipes.files import list_recipes
+    from spherize.recipes.schema import Recipe
     from spherize.resampling.resample import resample
     from spherize.training.api import train
 
@@ -73,7 +74,7 @@ _HOMES = {
     "Map": "io.maps.map",
     "Mesh": "meshes",
     "Perspective": "grids",
-    "Recipe": "recipes",
+    "Recipe": "recipes.schema",
     "clear_plans": "plan_cache",
     "convert": "conversion",
     "create_model": "models",
@@ -81,7 +82,7 @@ _HOMES = {
     "evaluate": "inference.scoring",
     "export": "inference.export",
     "list_models": "models",
-    "list_recipes": "recipes",
+    "list_recipes": "recipes.files",
     "load": "inference.saved",
     "project": "meshes",
     "read_map": "io.maps.map_file",

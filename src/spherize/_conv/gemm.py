@@ -18,18 +18,18 @@ def is_faster(x: Tensor, weight: Tensor) -> bool:
     return BLAS_IS_FASTER and is_pointwise and x.is_cpu and x.dtype == weight.dtype == torch.float32
 
 
-def product(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
-    y = _times(x, _filters(weight, groups).mT)
+def product(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, out: Tensor | None) -> Tensor:
+    y = _times(x, _filters(weight, groups).mT, out)
     return y if bias is None else y.add_(bias[:, None, None])
 
 
 def gradients(
-    grad_output: Tensor, x: Tensor, weight: Tensor, groups: int, needed: Sequence[bool]
+    grad_output: Tensor, x: Tensor, weight: Tensor, groups: int, needed: Sequence[bool], out: Tensor | None
 ) -> tuple[Tensor | None, ...]:
-    """By the input, the weight and the bias."""
+    """By the input, which goes into `out` if there is one, the weight and the bias."""
     grad_output = grad_output.contiguous(memory_format=torch.channels_last)
     return (
-        _times(grad_output, _filters(weight, groups)) if needed[0] else None,
+        _times(grad_output, _filters(weight, groups), out) if needed[0] else None,
         (_pixels(grad_output, groups).mT @ _pixels(x, groups)).view(weight.shape) if needed[1] else None,
         grad_output.sum((0, 2, 3)) if needed[2] else None,
     )
@@ -44,8 +44,8 @@ def _pixels(x: Tensor, groups: int) -> Tensor:
     return x.permute(0, 2, 3, 1).reshape(-1, groups, x.shape[1] // groups).transpose(0, 1)
 
 
-def _times(x: Tensor, matrices: Tensor) -> Tensor:
+def _times(x: Tensor, matrices: Tensor, out: Tensor | None) -> Tensor:
     (groups, _, channels), (batch, _, height, width) = matrices.shape, x.shape
-    y = empty_result(x, batch, groups * channels, height, width)
+    y = empty_result(x, batch, groups * channels, height, width) if out is None else out
     torch.bmm(_pixels(x, groups), matrices, out=_pixels(y, groups))
     return y

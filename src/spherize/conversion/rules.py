@@ -86,7 +86,7 @@ def _conv2d(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor
             aliases.note_own_layout(y)  # a planar convolution follows the layout of its weight
         return y
     # Half of a network's convolutions are pointwise, and stay as they are.
-    y = function(*args, **kwargs)
+    y = (function if args[5:6] in ((), ((1, 1),)) else dense.conv2d)(*args, **kwargs)
     return tracker.tag(y, tracker.extent(args[0])) if tracker.is_active else y
 
 

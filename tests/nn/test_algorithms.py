@@ -1,4 +1,4 @@
-"""The routes that only wide layers take: Winograd, the fused depthwise kernel, and the vector stencil."""
+"""The algorithms that only wide layers take: Winograd, the fused depthwise kernel, and the vector stencil."""
 
 import random
 
@@ -10,7 +10,7 @@ from references import assert_relative, assert_same_function
 from torch import nn
 
 import spherize as sz
-from spherize._conv import gemm, plan, winograd
+from spherize._conv import gemm, plan, winograd, workspace
 
 
 @pytest.fixture(params=[True, False], ids=["blas", "convolution"])
@@ -109,3 +109,21 @@ def test_a_layer_keeps_only_what_the_planar_one_does(method):
         y = layer(*tensors)
     assert sum(kept) == tensors[0].numel() + tensors[1].numel()
     assert_relative(y, definition(method, nn.Conv2d(16, 32, 3, 2, 1))(*tensors))
+
+
+@pytest.mark.parametrize("method", ["swhdc", "wrap", "healpix"])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1)])
+@pytest.mark.parametrize("block", [1, 2**17, 2**30])
+def test_no_result_lies_in_the_workspace(method, kernel, stride, block, monkeypatch, products):
+    monkeypatch.setattr(plan, "CPU_BLOCK_BYTES", block)
+    net = sz.convert(nn.Conv2d(32, 32, kernel, stride, kernel // 2), method)
+    first, second = torch.randn(2, 2, 32, *((192,) if method == "healpix" else (12, 16)))
+
+    def results(x):
+        x = (x if method == "healpix" else x.contiguous(memory_format=torch.channels_last)).requires_grad_()
+        return (y := net(x)), *torch.autograd.grad(y.square().sum(), [x, *net.parameters()])
+
+    expected = results(first)
+    monkeypatch.setattr(workspace, "MIN_BYTES", 0)
+    actual, _ = results(first), results(second)
+    assert all(map(torch.equal, actual, expected))
