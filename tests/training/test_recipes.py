@@ -114,3 +114,22 @@ def test_the_best_epoch_is_chosen_on_validation_alone():
     scores = enumerate([(0.2, 0.8), (0.4, 0.9), (0.3, 0.9), (0.5, 0.7)], 1)
     history = [{"number": n, "val_loss": loss, "val_accuracy": accuracy} for n, (loss, accuracy) in scores]
     assert (best_epoch(history, "accuracy"), best_epoch(history, "loss")) == (3, 1)
+
+
+def test_a_recipe_that_is_built_is_checked_as_a_file_is():
+    recipe = sz.Recipe(grid=sz.Healpix(2), missing=[1], augment={"turn": {"probability": 1, "z": (0, 9)}})
+    assert (recipe.grid, recipe.missing, recipe.augment.turn.z) == ("healpix:2", (1.0,), (0, 9))
+    changed = recipe.replace(augment={"turn": {"probability": 0.5}})
+    assert (changed.grid, changed.augment.turn.z, recipe.augment.turn.probability) == (
+        "healpix:2",
+        (0, 9),
+        1,
+    )
+    with pytest.raises(sz.InputError, match=">= 1 at `epochs`"):
+        sz.Recipe(epochs=0)
+    with pytest.raises(sz.InputError, match="`learning_rat` at `optimiser`; did you mean `learning_rate`"):
+        sz.Recipe(optimiser={"learning_rat": 1})
+
+
+def test_every_listed_recipe_loads_without_data():
+    assert len([sz.Recipe.load(name) for name in sz.list_recipes()]) == len(BUILT_IN)

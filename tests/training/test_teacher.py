@@ -59,3 +59,12 @@ def test_only_training_files_are_taught_and_only_once(furniture, train, tmp_path
 def test_photos_have_no_teacher(rooms, spherize, tmp_path):
     status, _, errors = spherize("train", rooms, "--out", tmp_path / "run", "--set", "distil=0.5")
     assert (status, "only classes of meshes" in errors) == (1, True)
+
+
+def test_a_joined_model_and_its_part_share_one_fit(furniture, tmp_path, monkeypatch):
+    fits = []
+    monkeypatch.setattr(
+        teacher, "_features", lambda files, _: fits.append(1) or torch.eye(len(files)).double()
+    )
+    sz.train(furniture, tmp_path, "meshes-joined", grid="equirect:8", epochs=1, model_options={"width": 2})
+    assert len(fits) == 1
