@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from spherize.data.layouts import Data
     from spherize.inference.model import TrainedModel
     from spherize.recipes.schema import Recipe
+
+_SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"  # to its default, when the first optimiser is made
 
 
 def train(
@@ -94,7 +97,7 @@ def train(
     layers = _layers(recipe).with_options(options)
     fold = options["fold"] if options.get("fold") in (1, 2, 3) else None
 
-    with nullcontext() if isinstance(data, str | PathLike) else _keeping_random_state():
+    with nullcontext() if isinstance(data, str | PathLike) else _leaving_the_host_alone():
         dataset = open_dataset(data, fold, layers.stated("grid"), out=out)
     import torch
 
@@ -128,7 +131,7 @@ def train(
 
     loggers = Loggers(logger, out, chosen, ranks.is_first)
     run = Run(dataset, chosen, out, ranks, loggers, start, module, loss, resume, skip_bad, overwrite)
-    with _keeping_random_state(), torch.enable_grad(), loggers.finalising():
+    with _leaving_the_host_alone(), torch.enable_grad(), loggers.finalising():
         return run.train()
 
 
@@ -145,14 +148,17 @@ def _layers(recipe: str | PathLike[str] | Recipe | None) -> Layers:
 
 
 @contextmanager
-def _keeping_random_state() -> Iterator[None]:
+def _leaving_the_host_alone() -> Iterator[None]:
     """A run seeds PyTorch, and the user's data set, module or loss may draw on any of the three."""
     import torch
 
     python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    had_variable = _SET_BY_TORCH in os.environ
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count())):
             yield
     finally:
         random.setstate(python)
         np.random.set_state(numpy)  # noqa: NPY002
+        if not had_variable:
+            os.environ.pop(_SET_BY_TORCH, None)
