@@ -128,6 +128,28 @@ def on_faces(operation, x, before, level_out, fill=0.0, far=16):
     return faces[..., :m, :m].flatten(2)[:, :, np.argsort(face_images(level_out).ravel())]
 
 
+def healpix_taps(level, kernel, stride, dilation, padding):
+    """The NESTED pixels (outputs, *kernel) under a window, or −1 for none, by docs/layers.md.
+
+    `padding` is ((top, bottom), (left, right)). Each tap is some steps from the output's anchor, which is
+    its child 2, that one's child 2, and so on.
+    """
+    n, down = 2**level, min(int(math.log2(stride)), level)
+    anchors, steps = np.arange(12 * 4 ** (level - down)), []
+    for _ in range(down):
+        anchors = 4 * anchors + 2
+    for k, d, (before, after) in zip(kernel, dilation, padding, strict=True):
+        offsets = d * np.arange(k)
+        is_centred = before == after == 0 or (before == after and stride == 1) or level == 0
+        # A middle tap lies on the anchor. A window without one has its middle at that of the children.
+        middle = 0 if k % 2 else (2**down - 1) / 2
+        steps.append(np.ceil(offsets - offsets.mean() + middle) if is_centred else offsets - before)
+    x, y, face = (part[:, None, None] for part in healpy.pix2xyf(n, anchors, nest=True))
+    rows, columns = (2 * n - 1 - y + steps[0][:, None]).astype(int), (n + x + steps[1]).astype(int)
+    canvases = np.pad(face_canvases(level), ((0, 0), (1, 1), (1, 1)), constant_values=-1)
+    return canvases[face, rows.clip(-1, 3 * n) + 1, columns.clip(-1, 3 * n) + 1]
+
+
 def normalised(mesh, radius):
     triangles = mesh.vertices[mesh.faces]
     areas = np.linalg.norm(

@@ -2,6 +2,8 @@
 
 import math
 
+import healpy
+import numpy as np
 import pytest
 import references
 import timm
@@ -9,7 +11,9 @@ import torch
 import torch.nn.functional as F
 import torchvision
 from references import assert_relative
+from torch import nn
 from torch.nn.modules.utils import _pair
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -47,6 +51,7 @@ REFUSED = {
     "timm/mixer_s32_224": None,
     "torchvision/vit_b_32": r"'encoder.pos_embedding' is a fixed position table",
 }
+TOLERANCE = 3e-4  # of a turned output, in its largest value
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
 
@@ -61,6 +66,46 @@ def build(name):
         return pytest.importorskip("segmentation_models_pytorch").create_model(model, "resnet18", None)
     transformers = pytest.importorskip("transformers")
     return getattr(transformers, f"{model}Model")(getattr(transformers, f"{model}Config")())
+
+
+def enliven(model, x):
+    """Untrained, a network's signal fades with depth and its branches start at zero, which hides errors."""
+
+    def rescale(norm, inputs):
+        norm.running_var.fill_(inputs[0].square().mean())
+
+    for weight in model.parameters():
+        if weight.numel() == max(weight.shape, default=1) and weight.abs().max() < 1e-3:
+            weight.uniform_(0.1, 0.3)  # biases, and the scales of branches
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    hooks = [norm.register_forward_pre_hook(rescale) for norm in norms]
+    model(x)
+    for hook in hooks:
+        hook.remove()
+
+
+class ConvolutionCount(TorchFunctionMode):
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.count += function is F.conv2d
+        return function(*args, **kwargs or {})
+
+
+@pytest.fixture(
+    scope="module", params=QUICK.split() + [pytest.param(n, marks=pytest.mark.sweep) for n in SLOW.split()]
+)
+def planar(request):
+    """A name, its network, and the number of convolutions that this runs."""
+    torch.manual_seed(0)
+    model = build(request.param).eval()
+    with torch.no_grad(), ConvolutionCount() as convolutions:
+        enliven(model, torch.randn(1, 3, 128, 256))
+    return request.param, model, convolutions.count
+
+
+def features(model):
+    return getattr(model, "forward_features", model)
 
 
 class Convolutions:
@@ -87,9 +132,8 @@ class Convolutions:
         x = x[..., left : x.shape[3] - right]
         bare, padded = x[:, :, top : x.shape[2] - bottom], (padding[0] + top, padding[1] + left)
         if self.method == "healpix":
-            return on_healpix(
-                bare, weight, bias, stride[0], padded, dilation, groups, bool(right or bottom)
-            )
+            sides = (padded[0], padding[0] + bottom), (padded[1], padding[1] + right)
+            return on_healpix(bare, weight, bias, stride[0], sides, dilation, groups)
         if self.method == "tangent" and math.prod(kernel) % 2 and kernel != (1, 1):
             return references.tangent(bare, weight, bias, stride, padded, dilation, groups, bottom - top)
         if self.method == "swhdc" and kernel[1] % 2:
@@ -102,32 +146,38 @@ class Convolutions:
         return F.conv2d(wrapped, weight, bias, stride, (padding[0], 0), dilation, groups)
 
 
-def on_healpix(x, weight, bias, stride, padding, dilation, groups, was_padded):
-    n, before = x.shape[3], []
+def to_faces(maps):
+    return maps[:, :, references.face_images(round(math.log(maps.shape[2] / 12, 4)))].flatten(2, 3)
+
+
+def to_nested(faces):
+    return faces.flatten(2)[:, :, references.face_images(int(math.log2(faces.shape[3]))).ravel().argsort()]
+
+
+def on_healpix(x, weight, bias, stride, padding, dilation, groups):
     if x.shape[2] == 1:  # pooled features
-        return F.conv2d(x, weight, bias, stride, padding, dilation, groups)
-    for pad, k, d in zip(padding, weight.shape[2:], dilation, strict=True):
-        span = d * (k - 1) + 1
-        if (n == 1 and stride > 1) or (span > stride and (stride == 1 or not (pad or was_padded))):
-            pad = span // 2 if k % 2 else max(span - stride, 0) // 2
-        before.append(pad)
-    stride = min(stride, n)
-    y = references.on_faces(
-        lambda face: F.conv2d(face, weight, bias, stride, 0, dilation, groups),
-        sz.nn.functional.faces_to_nested(x),
-        before,
-        (n // stride).bit_length() - 1,
-        far=max(before) + 4,
-    )
-    return sz.nn.functional.nested_to_faces(y)
+        return F.conv2d(x, weight, bias, stride, [before for before, _ in padding], dilation, groups)
+    taps = references.healpix_taps(int(math.log2(x.shape[3])), weight.shape[2:], stride, dilation, padding)
+    windows = F.pad(to_nested(x), (0, 1))[:, :, taps].flatten(2, 3)
+    return to_faces(F.conv2d(windows, weight, bias, weight.shape[2:], groups=groups)[..., 0])
+
+
+@pytest.mark.parametrize("level", [0, 1, 3])
+@pytest.mark.parametrize(
+    ("stride", "pads", "child"),
+    [(1, (1, 1), None), (1, (0, 0), None), (2, (1, 1), 2), (2, (0, 0), 2), (2, (0, 1), 1)],
+)
+def test_the_definition_on_healpix_reads_a_pixels_neighbours(level, stride, pads, child):
+    pixels = np.arange(12 * 4**level)
+    centres = pixels if child is None or level == 0 else pixels[child::4]
+    sw, w, nw, n, ne, e, se, s = healpy.get_all_neighbours(2**level, centres, nest=True)
+    expected = np.array([[w, nw, n], [sw, centres, ne], [s, se, e]]).transpose(2, 0, 1)
+    assert np.array_equal(references.healpix_taps(level, (3, 3), stride, (1, 1), (pads, pads)), expected)
 
 
 @pytest.mark.parametrize("method", ["swhdc", "healpix", "tangent", "wrap"])
-@pytest.mark.parametrize(
-    "name", QUICK.split() + [pytest.param(n, marks=pytest.mark.sweep) for n in SLOW.split()]
-)
-def test_every_convolution_equals_its_definition(name, method):
-    model = build(name).eval()
+def test_every_convolution_equals_its_definition(planar, method):
+    name, model, count = planar
     net = sz.convert(model, method)
     assert {k: v.shape for k, v in net.state_dict().items()} == {
         k: v.shape for k, v in model.state_dict().items()
@@ -142,10 +192,28 @@ def test_every_convolution_equals_its_definition(name, method):
     with watching(convolutions := Convolutions(method)):
         y = tree_leaves(net(x.requires_grad_()))[0]
     y.square().sum().backward()
-    assert convolutions.count >= 5
+    assert convolutions.count == count
     assert x.grad.isfinite().all()
     if name not in BINNED | ODD_STRIDE | SCRAMBLED:
-        sz.testing.assert_rotates(getattr(net, "forward_features", net), x.detach(), tolerance=3e-4)
+        sz.testing.assert_rotates(features(net), x.detach(), tolerance=TOLERANCE)
+
+
+@pytest.mark.parametrize("grid", ["equirect", "healpix"])
+@torch.no_grad()
+def test_unconverted_it_fails_the_same_check(planar, grid):
+    """By ten times the tolerance. On HEALPix it runs on the faces, stacked as one tall image."""
+    name, model, _ = planar
+    if name in BINNED | ODD_STRIDE | SCRAMBLED:
+        pytest.skip("no turn commutes with it, converted or not")
+
+    def network(x):
+        y = tree_leaves(features(model)(x if grid == "equirect" else to_faces(x)))[0]
+        assert y.abs().max() > 0.01
+        return to_nested(y) if grid == "healpix" and y.dim() == 4 and y.shape[2] == 12 * y.shape[3] else y
+
+    x = torch.randn(1, 3, 12 * 4**6) if grid == "healpix" else torch.randn(1, 3, 128, 256)
+    with pytest.raises(AssertionError, match="does not follow"):
+        sz.testing.assert_rotates(network, x, tolerance=10 * TOLERANCE)
 
 
 @pytest.mark.sweep

@@ -7,8 +7,10 @@ import onnxruntime
 import pytest
 import timm
 import torch
+from functorch.compile import make_boxed_func
 from references import assert_relative
 from torch import nn
+from torch._dynamo.backends.common import aot_autograd
 
 import spherize as sz
 
@@ -56,6 +58,42 @@ def x(method):
 def test_compiled(net, x):
     torch.compiler.reset()
     assert_relative(torch.compile(net, fullgraph=True)(x), net(x), 1e-4)
+
+
+def test_a_training_step_through_inductor():
+    """One small case of the default back end, which holds each operator to the strides that it declares."""
+    net = sz.convert(nn.Conv2d(3, 4, 3, 2, 1, bias=False))
+    x = torch.randn(2, 3, 8, 16, requires_grad=True)
+
+    def step(function):
+        y = function(x)
+        return y, *torch.autograd.grad(y.square().sum(), [x, *net.parameters()])
+
+    torch.compiler.reset()
+    compiled = torch.compile(net, fullgraph=True, options={"cpp.vec_isa_ok": False})  # half the time
+    for actual, expected in zip(step(compiled), step(net), strict=True):
+        assert_relative(actual, expected, 1e-4)
+
+
+def test_the_custom_operator_passes_opcheck(method):
+    """On the calls that a compiled convolution makes of it, forward and backward."""
+    calls = []
+
+    class Recorder(torch.fx.Interpreter):
+        def call_function(self, target, args, kwargs):
+            if str(target) == "spherize.stencil.default":
+                calls.append((args[0].detach().clone().requires_grad_(), *args[1:]))
+            return super().call_function(target, args, kwargs)
+
+    net = sz.convert(nn.Conv2d(3, 4, 3, 1, 1), method)
+    x = torch.randn(2, 3, 192) if method == "healpix" else torch.randn(2, 3, 8, 16)
+    backend = aot_autograd(fw_compiler=lambda graph, example: make_boxed_func(Recorder(graph).run))
+    torch.compiler.reset()
+    torch.compile(net, backend=backend, fullgraph=True)(x.requires_grad_()).sum().backward()
+    by_direction = {arguments[2]: arguments for arguments in calls}
+    assert by_direction.keys() == {False, True}
+    for arguments in by_direction.values():
+        torch.library.opcheck(torch.ops.spherize.stencil.default, arguments)
 
 
 def test_exported_and_in_onnx_runtime(net, x):
