@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
 from spherize.cli import main
 from spherize.demo.furniture import write_furniture
@@ -10,16 +12,18 @@ from spherize.demo.rooms import write_rooms
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPHERIZE_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def two_threads():
+    """For a test that is about threads, since a worker of `pytest -n` has one."""
+    count = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(count)
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -38,18 +42,34 @@ def real_data():
     return REAL_DATA
 
 
+def shared_folder(tmp_path_factory, name, write):
+    """Yield a folder that is written once for all workers, and that no test may change."""
+    base = tmp_path_factory.getbasetemp()
+    base = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+    folder = base / name
+    base.mkdir(exist_ok=True)
+    with FileLock(base / f"{name}.lock"):
+        if not folder.exists():
+            write(folder)
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before = contents()
+    yield folder
+    assert {path for path, _ in before.items() ^ contents().items()} == set()
+
+
 @pytest.fixture(scope="session")
 def furniture(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data") / "furniture"
-    write_furniture(folder, {"train": 16, "test": 4})
-    return folder
+    counts = {"train": 16, "test": 4}
+    yield from shared_folder(tmp_path_factory, "furniture", lambda out: write_furniture(out, counts))
 
 
 @pytest.fixture(scope="session")
 def rooms(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data") / "rooms"
-    write_rooms(folder, {"train": 24, "test": 4}, 64)
-    return folder
+    counts = {"train": 24, "test": 4}
+    yield from shared_folder(tmp_path_factory, "rooms", lambda out: write_rooms(out, counts, 64))
 
 
 @pytest.fixture(scope="session")
@@ -66,8 +86,9 @@ def train(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained_run(furniture, train):
-    return train(furniture, "--epochs", 12, "--grid", "equirect:32")
+def trained_run(tmp_path_factory, furniture, train):
+    options = "--epochs", 12, "--grid", "equirect:32"
+    yield from shared_folder(tmp_path_factory, "run", lambda out: train(furniture, *options).rename(out))
 
 
 @pytest.fixture
