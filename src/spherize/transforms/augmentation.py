@@ -1,6 +1,6 @@
 """Random changes to training samples. Poses move the shape itself; the rest changes its map."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -46,6 +46,9 @@ class Blur(Step, frozen=True):
 
     sigma: tuple[Amount, Amount] = (0.1, 2)
 
+    def width(self, random: Generator) -> float:
+        return _within(self.sigma, random)
+
 
 class Noise(Step, frozen=True):
     """Gaussian, in the map's own units."""
@@ -53,11 +56,25 @@ class Noise(Step, frozen=True):
     mean: tuple[float, float] = (0, 0.001)
     sigma: tuple[Amount, Amount] = (0, 0.03)
 
+    def values(self, shape: tuple[int, ...], random: Generator) -> Float32Array:
+        mean, sigma = _within(self.mean, random), _within(self.sigma, random)
+        return mean + sigma * random.standard_normal(shape, np.float32)
+
 
 class Colour(Step, frozen=True):
     """A photo's exposure, gamma and saturation change by up to `factor`, and its tint by less."""
 
     factor: Annotated[float, Meta(ge=1, le=10)] = 1.4
+
+    def channels(self, photo: Any, random: Generator) -> list[Any]:
+        """The new red, green and blue of a photo (C, ...), which is an array or a tensor."""
+        exposure, gamma, saturation, *tint = (self.factor ** random.uniform(-1, 1, 6)).tolist()
+        colours = photo[:3].clip(0) ** gamma
+        grey = colours.mean(0)
+        return [
+            (values * (exposure * share ** (1 / 3))).clip(0, 1)
+            for values, share in zip(grey + saturation * (colours - grey), tint, strict=True)
+        ]
 
 
 class Augmentation(Struct, frozen=True, forbid_unknown_fields=True):
@@ -88,19 +105,14 @@ class Augmentation(Struct, frozen=True, forbid_unknown_fields=True):
     def degrade(self, maps: Float32Array, random: Generator) -> None:
         """Change the colours of maps (B, C, ...), blur them and add noise, in place."""
         for index in self.colour.chosen(len(maps), random):
-            exposure, gamma, saturation, *tint = (self.colour.factor ** random.uniform(-1, 1, 6)).tolist()
-            colours = maps[index, :3].clip(0) ** gamma
-            grey = colours.mean(axis=0)
-            for channel, values in enumerate(grey + saturation * (colours - grey)):
-                maps[index, channel] = (values * (exposure * tint[channel] ** (1 / 3))).clip(0, 1)
+            maps[index, 0], maps[index, 1], maps[index, 2] = self.colour.channels(maps[index], random)
         for index in self.blur.chosen(len(maps), random):
             from scipy.ndimage import gaussian_filter
 
-            sigma = _within(self.blur.sigma, random)
+            sigma = self.blur.width(random)
             maps[index] = gaussian_filter(maps[index], sigma, mode=("nearest", "wrap"), axes=(1, 2))
         for index in self.noise.chosen(len(maps), random):
-            mean, sigma = _within(self.noise.mean, random), _within(self.noise.sigma, random)
-            maps[index] += mean + sigma * random.standard_normal(maps[index].shape, np.float32)
+            maps[index] += self.noise.values(maps[index].shape, random)
 
 
 def rotations(kind: Rotations, count: int, random: Generator) -> Floats:
@@ -113,6 +125,12 @@ def rotations(kind: Rotations, count: int, random: Generator) -> Floats:
     # Turns about x and z are uniform; the one between them needs a density of cos, to even out the poles.
     angles[:, 1] = np.degrees(np.arcsin(random.uniform(-1, 1, count)))
     return euler(angles)
+
+
+def tilted_rotations(max_tilt: float, count: int, random: Generator) -> Floats:
+    """Matrices (count, 3, 3), uniform among those that move the z axis by at most that many degrees."""
+    tilts = np.degrees(np.arccos(random.uniform(np.cos(np.radians(max_tilt)), 1, (count, 1))))
+    return rotations("z", count, random) @ euler(tilts * [1, 0, 0]) @ rotations("z", count, random)
 
 
 def _within(span: tuple[float, float], random: Generator) -> float:
