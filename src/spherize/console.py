@@ -1,13 +1,17 @@
-"""Progress and notes. They go to standard error, which leaves standard output to results."""
+"""Progress and notes. They go to standard error, which leaves standard output to results.
+
+A notebook shows standard error as an alarm, so there they go to standard output.
+"""
 
 import math
 import os
 import sys
+import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from spherize.errors import InputError
 
@@ -16,6 +20,7 @@ if TYPE_CHECKING:
 
 QUIET = Event()  # set in each process of a run but the first
 _LOOK_AHEAD = 32  # items a thread, so that one large file does not leave the others idle
+_REFRESHES, _BAR_WIDTH = 4, 30  # a second; and characters
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,22 +53,61 @@ def format_number(value: float, deviation: float) -> str:
 
 def note(text: str, by_any_process: bool = False) -> None:
     if by_any_process or not QUIET.is_set():
-        print(printable(text), file=sys.stderr, flush=True)
+        if in_notebook():
+            NotebookBar.draw("")
+        print(printable(text), file=sys.stdout if in_notebook() else sys.stderr, flush=True)
 
 
-def progress_bar(shown: bool = True) -> "Progress":
+def in_notebook() -> bool:
+    return type(sys.stdout).__module__ == "ipykernel.iostream"
+
+
+class NotebookBar:
+    """One line that a carriage return redraws, since notebooks move no cursor and may have no widgets."""
+
+    width = 0  # of the line that is showing
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.draw("")
+
+    @staticmethod
+    def draw(line: str) -> None:
+        if line or NotebookBar.width:
+            print("\r" + line.ljust(NotebookBar.width), end="" if line else "\r", flush=True)
+            NotebookBar.width = len(line)
+
+    def track(
+        self, items: Iterable[Item], total: int | None = None, description: str = ""
+    ) -> Iterator[Item]:
+        total = total or (len(items) if isinstance(items, Sized) else 0)
+        start = drawn = time.monotonic()
+        for done, item in enumerate(items, 1):
+            yield item
+            if (now := time.monotonic()) - drawn >= 1 / _REFRESHES and done <= total:
+                bar = ("━" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, "─")
+                minutes, seconds = divmod(round((now - start) * (total - done) / done), 60)
+                self.draw(f"{description} {bar} {done}/{total}, {minutes}:{seconds:02} left")
+                drawn = now
+
+
+def progress_bar(shown: bool = True) -> "Progress | NotebookBar":
     """A bar that vanishes when done, and is not drawn into a log file."""
+    if shown and in_notebook() and not QUIET.is_set():
+        return NotebookBar()
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    console = Console(stderr=True)
+    console = Console(stderr=True, force_jupyter=False)
     return Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
         console=console,
         transient=True,
         redirect_stdout=False,
-        refresh_per_second=4,
+        refresh_per_second=_REFRESHES,
         disable=QUIET.is_set() or not (shown and console.is_terminal),
     )
 
