@@ -38,6 +38,12 @@ def mnist(tmp_path):
     return folder
 
 
+def test_digits_are_a_data_set_too(mnist):
+    digits = sz.data.FolderDataset(mnist, "test")
+    assert (len(digits), digits.grid, digits.classes) == (21, sz.Healpix(4), ["0", "1"])
+    assert (digits[3][0].shape, float(digits[3][0].max()) > 0.5, digits[3][1]) == ((1, 3072), True, 1)
+
+
 @pytest.mark.parametrize("grid", [sz.Healpix(4), sz.Equirect(33)], ids=str)
 def test_a_digit_is_drawn_stereographically(grid):
     image = np.random.default_rng(0).integers(0, 256, (28, 28), np.uint8)

@@ -20,6 +20,7 @@ GRID = sz.Equirect(4)
 MAPS = torch.randn(20, 2, 4, 8, generator=torch.Generator().manual_seed(0))
 LABELS = torch.arange(20) % 3
 MASKS = (MAPS[:, 0] > 0).long()
+UNCHANGED = Augmentation()
 
 
 def prepared(data, reading=None, **options):
@@ -33,7 +34,7 @@ def everything(samples):
     return [np.concatenate(side) for side in zip(*FixedBatches(samples, 8, "none", 0), strict=True)]
 
 
-def epoch(samples, number, rotations="none", augment=Augmentation(), seed=0, **ranks):
+def epoch(samples, number, rotations="none", augment=UNCHANGED, seed=0, **ranks):
     batches = TrainingBatches(FixedBatches(samples, 8, rotations, seed), augment, 0.0, **ranks)
     return [np.concatenate(side) for side in zip(*batches.epoch(number), strict=True)]
 
@@ -165,7 +166,12 @@ def test_a_simulator_trains_on_fresh_samples_and_holds_out_fixed_ones(draw, stre
     data = SizedStream(lambda: iter(lambda: simulator[0], None)) if streams else simulator
     ready = prepared({"train": data, "test": data})
     training, validation = split_off(ready.splits["train"], 0.2, 0)
-    drawn = [epoch(training, 0), epoch(training, 1), everything(validation), everything(ready.splits["test"])]
+    drawn = [
+        epoch(training, 0),
+        epoch(training, 1),
+        everything(validation),
+        everything(ready.splits["test"]),
+    ]
     for maps, targets in drawn:
         np.testing.assert_array_equal(maps[:, 0, 0, :1], targets)
     assert len(as_set(np.concatenate([maps for maps, _ in drawn]))) == sum(len(maps) for maps, _ in drawn)

@@ -55,7 +55,7 @@ class FolderDataset(Dataset[tuple[Tensor, Tensor]]):
         transform: A function from a map and its target to a new pair, such as those of
             `spherize.transforms`. It runs at each access.
         channels: What a map holds, as in a recipe. By default it is "depth" for meshes, and otherwise what
-            the files have.
+            the files have: "rgb", or "rgbd" where photos have depth maps, or all the fields.
         classes: The names of the classes in the order of their indices, such as a model's. By default they
             are the same for every split of the folder.
         skip_bad: Whether to leave out files that cannot be read, in place of refusing them.

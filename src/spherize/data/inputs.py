@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import torch
@@ -32,10 +32,13 @@ from spherize.io.maps.map_file import as_kind
 from spherize.io.maps.npy import array_as_map, read_npy
 from spherize.io.shapes.mesh_file import read_mesh
 from spherize.io.suffixes import MESH_SUFFIXES, suffix_of
-from spherize.meshes import Mesh
+from spherize.meshes import Mesh, as_mesh, is_mesh
 from spherize.plots.preview import preview
 
-Input = str | PathLike[str] | Mesh | Map | NDArray[Any] | Tensor
+if TYPE_CHECKING:
+    from trimesh import Trimesh
+
+Input: TypeAlias = Union[str, PathLike[str], Mesh, "Trimesh", Map, NDArray[Any], Tensor]
 
 
 def item_at(path: Path, reading: PreprocessConfig) -> Item:
@@ -58,12 +61,17 @@ class Inputs:
             return (
                 list(inputs) if is_batch or (inputs.ndim == 3 and self._is_digit(inputs[0])) else [inputs]
             )
-        return [inputs] if isinstance(inputs, str | PathLike | Mesh | Map) else list(inputs)
+        is_one = (
+            isinstance(inputs, str | PathLike | Map) or is_mesh(inputs) or not isinstance(inputs, Iterable)
+        )
+        return [inputs] if is_one else list(inputs)
 
     def read(self, item: Input) -> tuple[Float32Array, Map | None]:
         """The network's input, and the map that it was made from."""
         if isinstance(item, Tensor):
             item = item.detach().cpu().to(torch.float32 if item.is_floating_point() else item.dtype).numpy()
+        if is_mesh(item):
+            item = as_mesh(item)
         if not isinstance(item, str | PathLike | Mesh | Map | np.ndarray):
             raise InputError(f"expected a path, a Mesh or an array, got {type(item).__name__}")
         if not reads_maps(self.reading.channels):

@@ -63,7 +63,6 @@ class Cached(Source):
         self, folder: Path, items: Sequence[Item], digests: Sequence[str], cache: ArrayCache
     ) -> None:
         self.folder, self.items, self.digests, self.cache = folder, items, digests, cache
-        self.shelf = cache
         self.grid = cache.reader.reading.grid
 
     def name(self, item: int) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spherize.data.samples import Samples
-from spherize.errors import InputError
+from spherize.errors import InputError, decoding
 
 
 class Sides(NamedTuple):
@@ -39,11 +39,9 @@ class Sides(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        try:
+        with decoding("has a damaged record of its split", "train it again"):
             steps = [np.frombuffer(zlib.decompress(b64decode(side)), "<i8") for side in text.split()]
             return cls(*(frozenset(side.cumsum().tolist()) for side in steps))
-        except (ValueError, TypeError, zlib.error) as error:
-            raise InputError("has a damaged record of its split") from error
 
 
 NO_SIDES = Sides()

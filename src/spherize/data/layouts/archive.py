@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import zipfile
-import zlib
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,7 +11,7 @@ from filelock import FileLock
 from spherize.console import note
 from spherize.data.cache import cache_folder
 from spherize.data.unpacking import LOCK, is_intact, remove_all, unpack, unpacked_paths
-from spherize.errors import InputError, naming
+from spherize.errors import InputError, decoding, naming
 
 
 def unpacked(path: Path) -> Path:
@@ -20,17 +19,15 @@ def unpacked(path: Path) -> Path:
     name = path.stem.lstrip(". ") or "data"  # `...zip` would name the folder above
     with naming(path), path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-        try:
-            with zipfile.ZipFile(file) as archive:
-                while True:
-                    digest.update(os.fsencode(name))
-                    folder = cache_folder() / "archives" / f"zip-{digest.hexdigest()[:24]}" / name
-                    if _fill(folder, archive):
-                        return folder
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise InputError(
-                f"cannot be unpacked ({error}); download it again, or unpack it yourself"
-            ) from error
+        with (
+            decoding("cannot be unpacked", "download it again, or unpack it yourself", zipfile.BadZipFile),
+            zipfile.ZipFile(file) as archive,
+        ):
+            while True:
+                digest.update(os.fsencode(name))
+                folder = cache_folder() / "archives" / f"zip-{digest.hexdigest()[:24]}" / name
+                if _fill(folder, archive):
+                    return folder
 
 
 def _fill(folder: Path, archive: zipfile.ZipFile) -> bool:
