@@ -1,7 +1,8 @@
 """Leaving PyTorch usable in a forked process.
 
 GNU OpenMP keeps a team of threads. A child inherits the record of them and not the threads, so its first
-parallel operation would wait for ever.
+parallel operation would wait for ever. The hook is set on import, since a program may fork before its first
+call of ours. It changes no setting and no result.
 """
 
 import os

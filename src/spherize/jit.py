@@ -58,12 +58,16 @@ def parallel_kernel(function: Function) -> Function:
         count = torch.get_num_threads()
         if count == 1 or not _threads.acquire(blocking=False):
             return alone(*args)
+        hosts = wanted = min(count, numba.config.NUMBA_NUM_THREADS)
         try:
-            numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+            if (hosts := numba.get_num_threads()) != wanted:
+                numba.set_num_threads(wanted)
             if torch.get_num_threads() != count:  # starting Numba's threads sets OpenMP's count
                 torch.set_num_threads(count)
             return together(*args)
         finally:
             _threads.release()
+            if hosts != wanted:  # the program's own kernels keep the count that it chose
+                numba.set_num_threads(hosts)
 
     return cast(Function, run)

@@ -91,15 +91,20 @@ def cached(build: Builder, calls: int = 2) -> Builder:
 
 
 def clear_plans() -> int:
-    """Drop every cached plan, on the CPU and on GPUs, and return how many bytes they held.
+    """Drop every cached plan, on the CPU and on GPUs.
 
     Plans are the tables that resampling, projection and spherical layers keep for repeated calls, within
     1 GiB in all. Any that is needed again is made again, so this is safe at any time and on any thread.
 
-    >>> import spherize as sz
-    >>> cube = sz.resample(np.ones((16, 32)), sz.Equirect(16), sz.Cubemap(8))
-    >>> sz.clear_plans() > 0, sz.clear_plans()
-    (True, 0)
+    Returns:
+        The number of bytes that the plans held.
+
+    Examples:
+        >>> import numpy as np
+        >>> import spherize as sz
+        >>> cube = sz.resample(np.ones((16, 32), np.float32), sz.Equirect(16), sz.Cubemap(8))
+        >>> sz.clear_plans() > 0, sz.clear_plans()
+        (True, 0)
     """
     size = _cache.clear()
     release_free_pages()

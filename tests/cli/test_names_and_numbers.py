@@ -7,7 +7,7 @@ import torch
 
 import spherize as sz
 from spherize.cli import models
-from spherize.inference.tasks import build_model
+from spherize.inference.building import build_model
 from spherize.recipes.schema import Recipe
 
 TINY = ["--grid", "equirect:16", "--epochs", 1, "--set", "model_options.width=4"]

@@ -3,6 +3,7 @@ import timm
 import torch
 import torchvision
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import spherize as sz
 
@@ -107,3 +108,24 @@ def test_the_anti_rotation_branch_feeds_the_other_and_not_the_reverse():
 def test_mistakes_are_explained(args, options, message):
     with pytest.raises(sz.InputError, match=message):
         sz.create_model(*args, **options)
+
+
+def test_a_dilated_planar_network_stays_planar_and_keeps_its_gradient_in_bfloat16():
+    model = sz.create_model("resnet10t", "planar", output_stride=16).eval()
+    reference = timm.create_model("resnet10t", output_stride=16).eval()
+    reference.load_state_dict(model.state_dict())
+    x = torch.randn(1, 3, 32, 32)
+    torch.testing.assert_close(model(x), reference(x))
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = model(x)
+    types = set()
+
+    class DilatedGradients(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, kinds, args=(), kwargs=None):
+            if operator is torch.ops.aten.convolution_backward.default and max(args[6]) > 1:
+                types.add(args[1].dtype)
+            return operator(*args, **kwargs or {})
+
+    with DilatedGradients():
+        logits.sum().backward()
+    assert types == {torch.float32}

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 import spherize as sz
-from spherize.inference.tasks import build_model
+from spherize.inference.building import build_model
 from spherize.recipes.schema import Recipe
 
 CREATE = timm.create_model

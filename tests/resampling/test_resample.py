@@ -178,7 +178,7 @@ def total(_=None):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_threads_and_forked_workers():
+def test_threads_and_forked_workers(two_threads):
     threads = torch.get_num_threads()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(total, range(16))) == pytest.approx([12288] * 16)

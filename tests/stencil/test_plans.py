@@ -154,7 +154,7 @@ def test_a_compiled_graph_holds_no_stencil_and_outlives_clearing(made):
         assert alive(made) == 0
 
 
-def test_threads_share_the_cache_while_it_is_cleared(monkeypatch):
+def test_threads_share_the_cache_while_it_is_cleared(two_threads, monkeypatch):
     monkeypatch.setattr(plan_cache, "PLAN_BYTES", 2**19)
 
     def work(number):

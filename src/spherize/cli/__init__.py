@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import signal
 import sys
@@ -79,6 +80,8 @@ def command() -> None:
     gc.set_threshold(100_000)
     # PyTorch's idle threads would spin on the cores that prepare the next batch, which costs a fifth more.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Without a handler, its remarks on a damaged file would be printed beside the refusal.
+    logging.getLogger("tifffile").addHandler(logging.NullHandler())
     if isinstance(sys.stdout, TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     status = [1]

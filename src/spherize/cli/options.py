@@ -1,11 +1,9 @@
 """Arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
-
-from spherize.io.suffixes import output_stems  # noqa: F401
 
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder, or a zip of one. Its layout tells the task.")
@@ -36,5 +34,5 @@ Coverage = Annotated[
 ]
 
 
-def given(**options: object) -> dict[str, object]:
+def given(**options: object) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -125,13 +126,27 @@ def joined(parts: list[Part]) -> Part:
     return np.concatenate(points), np.concatenate(faces)
 
 
-def write_furniture(folder: Path, counts: dict[str, int], seed: int = 0) -> None:
-    """Write `<family>/<split>/*.off`, with `counts[split]` meshes a family, each facing its own way."""
+def write_furniture(folder: str | PathLike[str], counts: dict[str, int], seed: int = 0) -> None:
+    """Generate meshes of furniture to classify, each facing its own way, as `<family>/<split>/*.off`.
+
+    Args:
+        folder: Where to write them. Files of the same names are replaced.
+        counts: How many meshes of each family go in each split.
+        seed: The same seed gives the same meshes.
+
+    Examples:
+        >>> from tempfile import TemporaryDirectory
+        >>> import spherize as sz
+        >>> with TemporaryDirectory() as folder:
+        ...     sz.demo.write_furniture(folder, {"train": 1})
+        ...     sz.project(f"{folder}/chair/train/chair_train_000.off", sz.Equirect(8)).shape
+        torch.Size([1, 8, 16])
+    """
     random = np.random.default_rng(seed)
     for (family, build), (split, count) in product(FAMILIES.items(), counts.items()):
         for number in range(count):
             vertices, faces = joined(build(random))
             angle = random.uniform(0, 2 * np.pi)
             turn = [[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]]
-            with atomic_write(folder / family / split / f"{family}_{split}_{number:03}.off") as file:
+            with atomic_write(Path(folder, family, split, f"{family}_{split}_{number:03}.off")) as file:
                 file.write(format_off(vertices @ turn, faces))

@@ -1,5 +1,6 @@
 """Generated rooms, seen from inside: colour, depth and labels. No two are alike."""
 
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from spherize.io.maps.map import Map
 from spherize.io.maps.map_file import write_map
 from spherize.meshes.rasteriser import cast
 from spherize.meshes.rays import grid_rays
+from spherize.meshes.vectors import normals_of
 
 CLASSES = ("ceiling", "floor", "wall", "door", "window", "table", "sofa", "shelf")
 
@@ -24,21 +26,36 @@ class Thing(NamedTuple):
     part: Part
 
 
-def write_rooms(folder: Path, counts: dict[str, int], height: int, seed: int = 0) -> None:
-    """Write `<split>/{images,masks,depth}/*`, with depth in millimetres, and `classes.txt`."""
+def write_rooms(folder: str | PathLike[str], counts: dict[str, int], height: int, seed: int = 0) -> None:
+    """Generate panoramas of rooms to segment, as `<split>/{images,masks,depth}/*` and `classes.txt`.
+
+    Args:
+        folder: Where to write them. Files of the same names are replaced.
+        counts: How many rooms go in each split.
+        height: The height of each photo, mask and depth map. Depth is in millimetres.
+        seed: The same seed gives the same rooms.
+
+    Examples:
+        >>> from tempfile import TemporaryDirectory
+        >>> import spherize as sz
+        >>> with TemporaryDirectory() as folder:
+        ...     sz.demo.write_rooms(folder, {"train": 1}, 16)
+        ...     sz.read_map(f"{folder}/train/images/room_000.jpg")
+        Map(photo, 3 channel(s) on equirect:16)
+    """
     grid = Equirect(height)
     directions = grid.ring_vectors()
     rooms = [(split, number) for split, count in counts.items() for number in range(count)]
 
     def write(index: int) -> None:
         colour, depth, labels = _view(np.random.default_rng([seed, index]), grid, directions)
-        place, name = folder / rooms[index][0], f"room_{rooms[index][1]:03}"
+        place, name = Path(folder, rooms[index][0]), f"room_{rooms[index][1]:03}"
         write_map(place / "images" / f"{name}.jpg", Map(colour.reshape(3, *grid.shape), grid, "photo"))
         for side, values, dtype in (("masks", labels, "uint8"), ("depth", 1000 * depth, "uint16")):
             write_map(place / side / f"{name}.png", Map(values.reshape(1, *grid.shape), grid, dtype=dtype))
 
     in_threads(write, range(len(rooms)))
-    with atomic_write(folder / "classes.txt") as file:
+    with atomic_write(Path(folder, "classes.txt")) as file:
         file.write("".join(f"{name}\n" for name in CLASSES).encode())
 
 
@@ -96,7 +113,7 @@ def _view(random: Generator, grid: Equirect, directions: Floats) -> tuple[Floats
     waves = random.normal(0, 6, (len(things), 3))[thing]
     grain = 1 + random.uniform(0, 0.12, len(things))[thing] * np.sin(np.einsum("pi,pi->p", points, waves))
 
-    normals = np.cross(*np.diff(vertices[faces], axis=1).swapaxes(0, 1))
+    normals = normals_of(vertices[faces])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12)
     to_lamp = random.uniform([-1, -1, 0.3], [1, 1, 0.6]) - points
     distance = np.sqrt(np.einsum("pi,pi->p", to_lamp, to_lamp))

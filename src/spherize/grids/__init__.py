@@ -8,7 +8,17 @@ from spherize.grids.grid import Grid, RingGrid, Rings
 from spherize.grids.healpix import Healpix
 from spherize.grids.views import Cubemap, Perspective
 
-__all__ = ["Cubemap", "Equirect", "Grid", "Healpix", "Perspective", "RingGrid", "Rings", "parse_grid"]
+__all__ = [
+    "Cubemap",
+    "Equirect",
+    "Grid",
+    "Healpix",
+    "Perspective",
+    "RingGrid",
+    "Rings",
+    "as_grid",
+    "parse_grid",
+]
 
 _GRID = re.compile(r"([a-z]+):(\d{1,9})(?:[x×](\d{1,9}))?((?:,[^,]+)*)")
 _ANGLE = re.compile(r"(fov|yaw|pitch)=([-+]?\d+\.?\d*)")
@@ -38,6 +48,15 @@ def parse_grid(text: str) -> Grid:
         f"unknown grid {text!r}: write equirect:HEIGHT, equirect:HEIGHTxWIDTH, healpix:LEVEL, "
         "cubemap:SIDE or perspective:HEIGHTxWIDTH,fov=90,yaw=0,pitch=0"
     )
+
+
+def as_grid(grid: Grid | str) -> Grid:
+    """A grid as it is, or by its name."""
+    if isinstance(grid, Grid):
+        return grid
+    if not isinstance(grid, str):
+        raise InputError(f"expected a grid such as sz.Equirect(256), got {grid!r}")
+    return parse_grid(grid)
 
 
 def network_grid(text: str) -> RingGrid:

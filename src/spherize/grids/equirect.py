@@ -13,13 +13,22 @@ MAX_HEIGHT, MAX_WIDTH = 16_384, 32_768
 
 @dataclass(frozen=True, init=False)
 class Equirect(RingGrid):
-    """`height` rows of latitude by `width` columns of longitude, twice as many unless given.
+    """The equirectangular grid of 360° photos and weather fields: rows of latitude, columns of longitude.
 
-    With `poles`, as in climate data, the first and last rows lie on the poles and the first column on
-    longitude 0.
+    The first row is at the north pole. With H rows and W columns, pixel (y, x) is centred at
 
-    >>> Equirect(256).shape, Equirect(721, poles=True).shape
-    ((256, 512), (721, 1440))
+        φ = (y + ½) π / H,    θ = (x + ½) 2π / W
+
+    Args:
+        height: The number of rows, up to 16,384.
+        width: The number of columns, up to 32,768. By default the pixels are square at the equator.
+        poles: Whether the first and last rows lie on the poles, and the first column on longitude 0, as in
+            climate data. Then φ = y π / (H − 1) and θ = x 2π / W. Networks do not run on such a grid.
+
+    Examples:
+        >>> import spherize as sz
+        >>> sz.Equirect(256).shape, sz.Equirect(721, poles=True).shape
+        ((256, 512), (721, 1440))
     """
 
     height: int
@@ -41,6 +50,7 @@ class Equirect(RingGrid):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(height, width)"""
         return self.height, self.width
 
     @property

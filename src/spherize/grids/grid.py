@@ -37,7 +37,22 @@ class Rings(NamedTuple):
 
 
 class Grid(ABC):
-    """Where the pixels of a map lie on the sphere."""
+    """Where the pixels of a map lie on the sphere. A map on a grid is a tensor (..., *grid.shape).
+
+    This is the base class of `Equirect`, `Healpix`, `Cubemap` and `Perspective`, for annotations and
+    `isinstance`. Grids are values: they compare and hash by their arguments, and `str` gives the name that
+    recipes and commands use.
+
+    z is up. Colatitude φ runs from 0 at +z to π, and longitude θ from +x toward +y, so a direction is
+
+        d = (cos θ sin φ, sin θ sin φ, cos φ)
+
+    Examples:
+        >>> import spherize as sz
+        >>> grid = sz.Healpix(2)
+        >>> isinstance(grid, sz.Grid), str(grid), grid.shape
+        (True, 'healpix:2', (192,))
+    """
 
     @property
     @abstractmethod
@@ -51,7 +66,7 @@ class Grid(ABC):
 
     @property
     def spacing(self) -> tuple[float, float]:
-        """The usual angle between rows of pixels, and between columns."""
+        """The usual angle between rows of pixels and between columns, in radians."""
         return (math.sqrt(4 * math.pi / self.size),) * 2
 
     @abstractmethod
@@ -63,11 +78,35 @@ class Grid(ABC):
         """Each pixel's area in steradians, as a NumPy array."""
 
     def directions(self, dtype: torch.dtype | None = None) -> torch.Tensor:
-        """Each pixel's centre as a unit vector: (*shape, 3)."""
+        """Each pixel's centre, as a unit vector.
+
+        Args:
+            dtype: The result's type, which is PyTorch's default unless given.
+
+        Returns:
+            A tensor (*shape, 3) of x, y and z.
+
+        Examples:
+            >>> import spherize as sz
+            >>> sz.Equirect(4).directions().shape
+            torch.Size([4, 8, 3])
+        """
         return _tensor(self.unit_vectors(), dtype)
 
     def areas(self, dtype: torch.dtype | None = None) -> torch.Tensor:
-        """Each pixel's area in steradians: (*shape)."""
+        """Each pixel's area in steradians. On a grid that covers the sphere they sum to 4π.
+
+        Args:
+            dtype: The result's type, which is PyTorch's default unless given.
+
+        Returns:
+            A tensor of the grid's shape.
+
+        Examples:
+            >>> import spherize as sz
+            >>> round(float(sz.Cubemap(4).areas().sum()), 3)
+            12.566
+        """
         self.require_memory(16, "the areas")
         return _tensor(self.solid_angles(), dtype)
 

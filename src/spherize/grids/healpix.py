@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,10 +36,19 @@ _STEPS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (
 
 @dataclass(frozen=True)
 class Healpix(RingGrid):
-    """12 · 4^`level` pixels, in NESTED order.
+    """The HEALPix grid of sky maps: twelve square faces, whose pixels all have the same area.
 
-    >>> Healpix(5).nside, Healpix(5).shape
-    (32, (12288,))
+    A map is one row of pixels in NESTED order, where each run of four makes a pixel of the level above.
+
+        pixels = 12 nside²,    nside = 2^level
+
+    Args:
+        level: log₂ of nside, from 0 to 13.
+
+    Examples:
+        >>> import spherize as sz
+        >>> sz.Healpix(5).nside, sz.Healpix(5).shape
+        (32, (12288,))
     """
 
     level: int
@@ -54,7 +63,19 @@ class Healpix(RingGrid):
 
     @classmethod
     def of_length(cls, pixels: int) -> Healpix | None:
-        """The grid with that many pixels, if there is one."""
+        """The grid of a map, from its length.
+
+        Args:
+            pixels: The number of pixels.
+
+        Returns:
+            The grid with that many, or None if there is none.
+
+        Examples:
+            >>> import spherize as sz
+            >>> sz.Healpix.of_length(192), sz.Healpix.of_length(200)
+            (Healpix(level=2), None)
+        """
         return next((cls(level) for level in range(MAX_LEVEL + 1) if FACES << 2 * level == pixels), None)
 
     def __str__(self) -> str:
@@ -62,10 +83,12 @@ class Healpix(RingGrid):
 
     @property
     def nside(self) -> int:
+        """The number of pixels along a face's side."""
         return 1 << self.level
 
     @property
     def shape(self) -> tuple[int]:
+        """(12 · nside²,)"""
         return (FACES * self.nside**2,)
 
     def solid_angles(self) -> Floats:
@@ -84,7 +107,20 @@ class Healpix(RingGrid):
         return self.to_nested(values)
 
     def to_nested(self, maps: Maps) -> Maps:
-        """Reorder a tensor or an array (..., pixels) from RING to NESTED."""
+        """Reorder maps from RING, which is healpy's default, to NESTED, which spherize uses.
+
+        Args:
+            maps: A tensor or a NumPy array (..., pixels) in RING order.
+
+        Returns:
+            A copy of the same shape and type, in NESTED order.
+
+        Examples:
+            >>> import torch
+            >>> import spherize as sz
+            >>> sz.Healpix(1).to_nested(torch.arange(48))[:4].tolist()
+            [13, 5, 4, 0]
+        """
         self._check(maps)
         if self.level <= TABLE_LEVEL:
             return _taken(maps, _ring_indices(self))
@@ -94,7 +130,22 @@ class Healpix(RingGrid):
         return nested
 
     def to_ring(self, maps: Maps) -> Maps:
-        """Reorder a tensor or an array (..., pixels) from NESTED to RING."""
+        """Reorder maps from NESTED, which spherize uses, to RING, which is healpy's default.
+
+        Args:
+            maps: A tensor or a NumPy array (..., pixels) in NESTED order, or a `Map`.
+
+        Returns:
+            A copy of the same shape and type, in RING order. A `Map` gives an array.
+
+        Examples:
+            >>> import torch
+            >>> import spherize as sz
+            >>> sz.Healpix(1).to_ring(torch.arange(48))[:4].tolist()
+            [3, 7, 11, 15]
+        """
+        if getattr(maps, "grid", None) == self:
+            maps = cast(Any, maps).values
         self._check(maps)
         if self.level <= TABLE_LEVEL:
             order = np.empty(self.size, np.int64)
@@ -106,13 +157,24 @@ class Healpix(RingGrid):
         return in_rings
 
     def _check(self, maps: Maps) -> None:
+        if getattr(maps, "grid", None) == self:
+            raise InputError("a Map is in NESTED order already; sz.read_map takes a file's as order='ring'")
         if tuple(maps.shape[-1:]) != self.shape:
             raise InputError(f"a map on {self} is (..., {self.size}), got {tuple(maps.shape)}")
         if self.level > TABLE_LEVEL and (isinstance(maps, np.ndarray) or maps.is_cpu):
             self.require_memory(maps.nbytes / self.size, "another order")
 
     def neighbours(self) -> torch.Tensor:
-        """Each pixel's neighbours SW, W, NW, N, NE, E, SE and S, with −1 for none: (pixels, 8)."""
+        """Each pixel's neighbours, in the order SW, W, NW, N, NE, E, SE and S.
+
+        Returns:
+            NESTED indices (pixels, 8). Where only three faces meet, a pixel lacks one, which is −1.
+
+        Examples:
+            >>> import spherize as sz
+            >>> int((sz.Healpix(2).neighbours() < 0).sum())
+            24
+        """
         import torch  # here, so that projecting files does not wait for torch to load
 
         self.require_memory(900, "the neighbours")
@@ -134,6 +196,7 @@ class Healpix(RingGrid):
         return x, y
 
     def nested_index(self, face: Integers, x: Integers, y: Integers) -> Integers:
+        """The pixel at x and y in a face."""
         spread = np.zeros(self.nside, np.int64)
         for bit in range(self.level):
             spread |= (np.arange(self.nside) >> bit & 1) << 2 * bit

@@ -50,10 +50,23 @@ class Views(Grid):
 
 @dataclass(frozen=True)
 class Perspective(Views):
-    """A camera at the centre. Angles are in degrees, and `fov` is horizontal.
+    """What a pinhole camera at the sphere's centre sees. It covers a part of the sphere.
 
-    >>> Perspective(480, 640, fov=60, yaw=90).shape
-    (480, 640)
+    With H rows and W columns, pixel (y, x) looks along
+
+        forward + s (x + ½ − W/2) right + s (y + ½ − H/2) down,    s = 2 tan(fov / 2) / W
+
+    Args:
+        height: The number of rows.
+        width: The number of columns.
+        fov: The horizontal field of view in degrees, below 180.
+        yaw: The degrees to the right of the middle of an equirect map.
+        pitch: The degrees above the horizon.
+
+    Examples:
+        >>> import spherize as sz
+        >>> sz.Perspective(480, 640, fov=60, yaw=90).shape
+        (480, 640)
     """
 
     height: int
@@ -79,6 +92,7 @@ class Perspective(Views):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(height, width)"""
         return self.height, self.width
 
     @property
@@ -95,10 +109,17 @@ class Perspective(Views):
 
 @dataclass(frozen=True)
 class Cubemap(Views):
-    """Six faces of `side` × `side` pixels: front, right, back, left, up and down.
+    """Six square views of 90° that cover the sphere: front, right, back, left, up and down.
 
-    >>> Cubemap(64).shape
-    (6, 64, 64)
+    The front one faces the middle of an equirect map. In an image file the six lie side by side.
+
+    Args:
+        side: The number of pixels along a face's side, up to 8,192.
+
+    Examples:
+        >>> import spherize as sz
+        >>> sz.Cubemap(64).shape
+        (6, 64, 64)
     """
 
     side: int
@@ -111,6 +132,7 @@ class Cubemap(Views):
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """(6, side, side)"""
         return 6, self.side, self.side
 
     @property

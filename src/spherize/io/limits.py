@@ -57,11 +57,8 @@ def _refusal(path: Path) -> InputError | None:
 
 def check_mesh_header(file: BinaryIO, suffix: str) -> None:
     """Refuse a mesh file that is past the limit, and leave any other at its start."""
-    check_header(suffix, file.read(HEADER_BYTES), os.fstat(file.fileno()).st_size)
+    header, file_bytes = file.read(HEADER_BYTES), os.fstat(file.fileno()).st_size
     file.seek(0)
-
-
-def check_header(suffix: str, header: bytes, file_bytes: int) -> None:
     if suffix in _TEXT_COUNTS and (count := _TEXT_COUNTS[suffix].search(header)):
         check_declared(int(count[1]))
     if suffix == ".stl" and 84 + 50 * (faces := int.from_bytes(header[80:84], "little")) <= file_bytes:

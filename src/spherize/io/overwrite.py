@@ -37,7 +37,9 @@ class OverwriteGuard:
         if source := self._protected.get(_identity(place)):
             which = "an input" if source == path else f"the input {source}"
             return f"is {which}, which is never replaced; choose another --out"
-        return None if self.overwrite else "already exists; choose another --out, or add --overwrite"
+        if self.overwrite:
+            return None
+        return "already exists; choose another --out, or add --overwrite (overwrite=True in Python)"
 
     @cached_property
     def _protected(self) -> dict[tuple[int, int] | None, Path]:

@@ -24,7 +24,7 @@ def on_principal_axes(mesh: Mesh) -> Mesh:
 
 def on_walls(mesh: Mesh) -> Mesh:
     mesh = Mesh(mesh.vertices, mesh.faces, mesh.name)  # checked again: its arrays can be edited in place
-    return Mesh(squared_up(mesh.vertices, mesh.faces), mesh.faces, mesh.name)
+    return Mesh(turned_back(mesh.vertices, heading(mesh.vertices, mesh.faces)), mesh.faces, mesh.name)
 
 
 ALIGNMENTS: dict[str | None, Callable[[Mesh], Mesh]] = {
@@ -35,15 +35,20 @@ ALIGNMENTS: dict[str | None, Callable[[Mesh], Mesh]] = {
 
 
 @kernel
-def squared_up(vertices: Floats, faces: Integers) -> Floats:
-    """Turned about z by at most 45°, so that the upright faces look most nearly along x and y."""
+def heading(vertices: Floats, faces: Integers) -> float:
+    """The angle about z, within 45°, from x and y to where the upright faces most nearly look."""
     total = 0j
     for face in range(len(faces)):
         normal = normal_of(triangle(vertices, faces, face))
         square = complex(normal[0], normal[1]) ** 2 / max(dot(normal, normal), 1e-300)
         total += square * square * np.sqrt(dot(normal, normal))  # four times its heading, by its area
-    angle, turned = np.angle(total) / 4, vertices.copy()
-    cosine, sine = np.cos(angle), np.sin(angle)
+    return float(np.angle(total) / 4)
+
+
+@kernel
+def turned_back(vertices: Floats, angle: float) -> Floats:
+    """By that angle about z."""
+    turned, cosine, sine = vertices.copy(), np.cos(angle), np.sin(angle)
     for i in range(len(vertices)):
         x, y, _ = point(vertices, i)
         turned[i, 0], turned[i, 1] = cosine * x + sine * y, cosine * y - sine * x

@@ -10,7 +10,7 @@ from spherize.grids.grid import Float32Array, Floats, Integers
 from spherize.grids.healpix import base_faces
 from spherize.jit import kernel
 from spherize.meshes import meridians
-from spherize.meshes.alignment import squared_up
+from spherize.meshes.alignment import heading, turned_back
 from spherize.meshes.box import side_views
 from spherize.meshes.duplicate_faces import without_duplicate_faces
 from spherize.meshes.hull import convex_hull
@@ -22,6 +22,7 @@ from spherize.plan_cache import cached
 
 # STM's rays start on the unit sphere, so the mesh is kept just inside it.
 RAYS_RADIUS = 0.99
+NO_TURN = 1e-15  # radians, which is float64's rounding
 STUDIO_RADIUS = 3.0
 LIGHTS = STUDIO_RADIUS * np.concatenate([np.eye(3), -np.eye(3)])
 
@@ -73,17 +74,21 @@ def shading(mesh: Mesh, grid: RingGrid) -> Float32Array:
     return grey
 
 
-def box(mesh: Mesh, grid: RingGrid) -> Float32Array:
-    """With its walls turned onto the axes: depth from two centres, and the views from the sides."""
+def box(mesh: Mesh, grid: RingGrid, own_depth: Float32Array | None = None) -> Float32Array:
+    """With its walls turned onto the axes: depth from two centres, and the views from the sides.
+
+    The first is the mesh's `own_depth`, if its walls lay on the axes already.
+    """
     vertices, faces = normalise(mesh)
-    vertices, faces = squared_up(vertices, faces), without_duplicate_faces(vertices, faces)
+    angle = heading(vertices, faces)
+    vertices, faces = turned_back(vertices, angle), without_duplicate_faces(vertices, faces)
     # Unreferenced vertices lie at the centroid, which is inside the box.
     centred = vertices - [(column.min() + column.max()) / 2 for column in vertices.T]
     centred /= np.sqrt(np.einsum("vi,vi->v", centred, centred).max())
-    depths = [_farthest(points, faces, grid) for points in (vertices, centred)]
-    if depths[0].max() == 0:
+    first = _farthest(vertices, faces, grid) if own_depth is None or abs(angle) > NO_TURN else own_depth[0]
+    if first.max() == 0:
         _warn_flat(mesh, grid)
-    return np.stack([*depths, *side_views(centred, faces, grid)])
+    return np.stack([first, _farthest(centred, faces, grid), *side_views(centred, faces, grid)])
 
 
 def size(mesh: Mesh, grid: RingGrid) -> Float32Array:

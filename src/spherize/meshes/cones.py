@@ -9,7 +9,7 @@ import numpy as np
 
 from spherize.grids.grid import Floats, Integers
 from spherize.jit import kernel, step
-from spherize.meshes.vectors import Vector, cross, dot, minus, point, times
+from spherize.meshes.vectors import Vector, cross, dot, normal_of, point, times, triangle
 
 # Symmetric shapes put edges exactly through poles and pixel centres. A ray this close to an edge, in
 # radians, meets the faces on both sides of it.
@@ -29,8 +29,8 @@ def cone(
     """
     height, turns = seen_at
     i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
-    a, b, c = point(vertices, i), point(vertices, j), point(vertices, k)
-    normal = cross(minus(b, a), minus(c, a))
+    a, b, c = triangle(vertices, faces, face)
+    normal = normal_of((a, b, c))
     volume = dot(a, normal)
     if volume < 0:
         b, c, j, k = c, b, k, j

@@ -29,7 +29,7 @@ from spherize.simd import (
 BINS_PER_ROW = 16
 # Past any row's t, and small enough to compute with.
 FAR = 1e30
-# Times this, a miss by any amount is infinite in float32. So maxima can stand in for masks.
+# Times this, a miss by any amount is infinite in float32, so a maximum with it discards the miss.
 PENALTY = 1e100
 
 

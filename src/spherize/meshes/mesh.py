@@ -9,18 +9,30 @@ from numpy.typing import ArrayLike
 from spherize.errors import InputError, InputWarning
 from spherize.grids.grid import Floats, Integers
 from spherize.jit import kernel
-from spherize.meshes.vectors import cross, dot, minus, point
+from spherize.meshes.vectors import dot, minus, normal_of, point, triangle
 
 MAX_FACES = 50_000_000
 # A face whose edges meet at a smaller angle than this is a line, up to rounding.
 MIN_SINE = 1e-10
+# Quarter turns that bring each axis to +z.
+_TO_Z_UP = {"x": [[0, 0, -1], [0, 1, 0], [1, 0, 0]], "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]]}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Mesh:
-    """Float64 `vertices` (V, 3), and int64 `faces` (F, 3) that index them. z is up.
+    """A surface of triangles, with z up.
 
-    Faces with a NaN or infinite vertex are dropped with a warning. Messages call the mesh `name`.
+    Faces with a NaN or infinite vertex are dropped, with an `InputWarning`.
+
+    Args:
+        vertices: The points (V, 3), which are kept as a float64 NumPy array.
+        faces: The indices of each triangle's corners (F, 3), which are kept as int64.
+        name: What messages call the mesh.
+
+    Examples:
+        >>> import spherize as sz
+        >>> sz.Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [[0, 1, 2]], "triangle")
+        Mesh('triangle', 3 vertices, 1 faces)
     """
 
     vertices: Floats
@@ -57,9 +69,32 @@ class Mesh:
         return f"Mesh({self.name!r}, {len(self.vertices)} vertices, {len(self.faces)} faces)"
 
     def transformed(self, matrix: ArrayLike) -> "Mesh":
-        """The mesh with each vertex v at `matrix @ v`."""
+        """The mesh with each vertex v at `matrix @ v`.
+
+        Args:
+            matrix: A 3×3 rotation, or any other linear map.
+
+        Returns:
+            A new mesh with the same faces.
+
+        Examples:
+            >>> import spherize as sz
+            >>> triangle = sz.Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [[0, 1, 2]])
+            >>> triangle.transformed([[0, -1, 0], [1, 0, 0], [0, 0, 1]]).vertices[1].tolist()
+            [0.0, 1.0, 0.0]
+        """
         # einsum, since a threaded BLAS call would fight the threads that project other meshes
         return Mesh(np.einsum("vj,ij->vi", self.vertices, np.asarray(matrix)), self.faces, self.name)
+
+
+def check_up(up: str | None) -> None:
+    if up not in (None, "x", "y", "z"):
+        raise InputError(f"the up axis is x, y or z, not {up!r}")
+
+
+def with_z_up(mesh: Mesh, up: str | None) -> Mesh:
+    check_up(up)
+    return mesh.transformed(_TO_Z_UP[up]) if up in _TO_Z_UP else mesh
 
 
 def normalise(mesh: Mesh, radius: float = 1.0) -> tuple[Floats, Integers]:
@@ -80,9 +115,8 @@ def _normalise(vertices: Floats, faces: Integers, radius: float) -> tuple[Floats
         i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
         if min(i, j, k) < 0 or max(i, j, k) >= len(vertices):  # the arrays can be edited in place
             raise IndexError("a face refers to a vertex that the mesh does not have")
-        a = point(vertices, i)
-        ab, ac = minus(point(vertices, j), a), minus(point(vertices, k), a)
-        normal = cross(ab, ac)
+        a, b, c = triangle(vertices, faces, face)
+        ab, ac, normal = minus(b, a), minus(c, a), normal_of((a, b, c))
         square = dot(normal, normal)
         if not square > MIN_SINE**2 * dot(ab, ab) * dot(ac, ac):
             continue

@@ -4,6 +4,7 @@ import numpy as np
 
 from spherize.errors import InputError
 from spherize.grids.grid import Floats, Integers
+from spherize.meshes.vectors import normals_of
 
 
 def triangulate(vertices: Floats, corners: Integers, sizes: Integers) -> Integers:
@@ -17,9 +18,8 @@ def triangulate(vertices: Floats, corners: Integers, sizes: Integers) -> Integer
     for size in np.unique(sizes[sizes >= 3]):
         polygons = corners[starts[sizes == size, None] + np.arange(size)]
         fans = polygons[:, [(0, i, i + 1) for i in range(1, size - 1)]]
-        a, b, c = np.moveaxis(vertices[fans], 2, 0)
         with np.errstate(invalid="ignore"):  # Mesh reports infinite vertices
-            blades = np.cross(b - a, c - a)
+            blades = normals_of(vertices[fans])
             normals = blades.sum(axis=1)
             # A fan covers its polygon exactly unless one of its blades folds back.
             folded = (np.einsum("pbx,px->pb", blades, normals) < 0).any(axis=1)

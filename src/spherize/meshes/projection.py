@@ -65,7 +65,10 @@ class Projection:
 
     def __call__(self, mesh: Mesh) -> Float32Array:
         with Call():
-            parts = [CHANNELS[kind].compute(mesh, self.grid) for kind in self.kinds]
+            made = {kind: CHANNELS[kind].compute(mesh, self.grid) for kind in self.kinds if kind != "box"}
+            if "box" in self.kinds:
+                made["box"] = box(mesh, self.grid, made.get("depth"))
+            parts = [made[kind] for kind in self.kinds]
             rings = parts[0] if len(parts) == 1 else np.concatenate(parts)
             return np.asarray(self.grid.from_rings(rings), np.float32)
 

@@ -1,5 +1,7 @@
 """Three-vectors as tuples, which Numba keeps in registers where it would allocate an array."""
 
+import numpy as np
+
 from spherize.grids.grid import Floats, Integers
 from spherize.jit import kernel
 
@@ -41,3 +43,9 @@ def normal_of(corners: tuple[Vector, Vector, Vector]) -> Vector:
     """Its length is twice the triangle's area."""
     a, b, c = corners
     return cross(minus(b, a), minus(c, a))
+
+
+def normals_of(corners: Floats) -> Floats:
+    """The same outside a kernel, for many triangles (..., 3 corners, 3)."""
+    a, b, c = np.moveaxis(corners, -2, 0)
+    return np.cross(b - a, c - a)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from typing import Any, NoReturn
 
 from torch import nn
@@ -28,6 +29,7 @@ _OWN: dict[str, tuple[Callable[..., nn.Module], int, int]] = {
 }
 OVERALL, UNET = "stm_overall", "unet"
 UNETS = (UNET, "stm_unet")
+_OWN_NAMES = (*_OWN, OVERALL, UNET)
 
 
 def create_model(
@@ -41,15 +43,30 @@ def create_model(
     max_dilation: int = 4,
     **options: Any,
 ) -> nn.Module:
-    """One of spherize's networks or any timm backbone, converted by `method`.
+    """Build one of spherize's networks or any timm backbone, and convert it to the sphere.
 
-    "auto" is "healpix" on a HEALPix `grid` and for the `stm_` networks, and otherwise "swhdc".
-    "planar" or None leaves the network as it is. True or False in its place is `pretrained`, as in timm.
-    Only networks that flatten a map need the `grid`. Other `options` go to the network.
+    Args:
+        name: A name from `list_models`, such as "compact", "unet" or "resnet18".
+        method: A method of `convert`; or "planar" or None, which leave the network as it is. "auto" is
+            "healpix" on a HEALPix `grid`, and for an `stm_` network that is given no grid, and is otherwise
+            "swhdc". True or False in this place is `pretrained`, as in timm.
+        in_chans: The number of input channels. By default it is the network's own.
+        num_classes: The number of classes or values to give. By default it is the network's own.
+        pretrained: Whether to download and load timm's weights. By default the weights are random.
+        grid: The grid of the maps, or its name. Only a network that flattens a map needs it.
+        max_dilation: The widest horizontal dilation of "swhdc", as in `convert`.
+        **options: Arguments of the network itself, such as `width`, or `encoder` for "unet".
 
-    >>> import torch
-    >>> create_model("compact", in_chans=1, num_classes=4)(torch.ones(2, 1, 32, 64)).shape
-    torch.Size([2, 4])
+    Returns:
+        A module that takes maps (B, in_chans, *grid.shape). A classifier gives (B, num_classes), and a
+        U-Net gives (B, num_classes, *grid.shape).
+
+    Examples:
+        >>> import torch
+        >>> import spherize as sz
+        >>> network = sz.create_model("compact", in_chans=1, num_classes=4, width=8)
+        >>> network(torch.ones(2, 1, 16, 32)).shape
+        torch.Size([2, 4])
     """
     if isinstance(method, bool):
         if pretrained not in (None, method):
@@ -84,13 +101,37 @@ def create_model(
         planar = _timm(
             name, pretrained, {key: size for key, size in sizes.items() if size is not None} | options
         )
-    return planar if method == "planar" else convert(planar, method, max_dilation=max_dilation)
+    return _guarded(planar) if method == "planar" else convert(planar, method, max_dilation=max_dilation)
+
+
+def list_models(pattern: str = "*", *, backbones: bool = True) -> list[str]:
+    """The names that `create_model` takes.
+
+    Args:
+        pattern: Shell wildcards that a name must match, such as "resnet*".
+        backbones: Whether to list timm's backbones too. Those that are not convolutional are listed,
+            though they may have no spherical form.
+
+    Returns:
+        The names of spherize's own networks, and then those of timm's.
+
+    Examples:
+        >>> import spherize as sz
+        >>> sz.list_models("*unet", backbones=False)
+        ['stm_unet', 'unet']
+    """
+    names = sorted(_OWN_NAMES)
+    if backbones:
+        import timm
+
+        names += timm.list_models()
+    return [name for name in names if fnmatchcase(name, pattern)]
 
 
 def is_network(name: str) -> bool:
     import timm
 
-    return name in (*_OWN, OVERALL, UNET) or timm.is_model(name)
+    return name in _OWN_NAMES or timm.is_model(name)
 
 
 def method_for(method: str, grid: Grid | None) -> str:
@@ -103,6 +144,12 @@ def method_for(method: str, grid: Grid | None) -> str:
         fitting = "healpix:5" if method == "healpix" else "equirect:64"
         raise InputError(f"method {method!r} does not run on the grid {grid}; it needs one like {fitting}")
     return method
+
+
+def _guarded(planar: nn.Module) -> nn.Module:
+    """Still planar, with `convert`'s guard against oneDNN's wrong bfloat16 gradient of a dilated layer."""
+    layers = (layer for layer in planar.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d))
+    return convert(planar, exclude=[""]) if any(max(layer.dilation) > 1 for layer in layers) else planar
 
 
 def _own(
@@ -168,10 +215,8 @@ def _timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
     import timm  # here, since it doubles the start-up of commands that use our own networks
 
     if not timm.is_model(name):
-        close = get_close_matches(
-            name.lower().replace("-", "_"), [*_OWN, OVERALL, UNET, *timm.list_models()]
-        )
-        guess = f"did you mean {' or '.join(close)}?" if close else "timm.list_models() has the backbones"
+        close = get_close_matches(name.lower().replace("-", "_"), list_models())
+        guess = f"did you mean {' or '.join(close)}?" if close else "sz.list_models() has the names"
         raise InputError(f"unknown model {name!r}; {guess}")
     try:
         return timm.create_model(name, pretrained=pretrained, **options)

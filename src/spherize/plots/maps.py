@@ -20,7 +20,15 @@ from spherize.io.maps.map import IGNORED, Map
 
 COLOURS = "magma"
 MAX_PANELS = 24
+_DPI = 110
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".webp")
+
+
+class _Picture(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook displays other figures only once pyplot has chosen its backend."""
+        self.savefig(png := BytesIO(), format="png", dpi=_DPI)
+        return png.getvalue()
 
 
 def label_palette(own: dict[int, int] | None = None) -> list[int]:
@@ -71,7 +79,7 @@ def thumbnail(map: Map, limits: tuple[float, float] | None = None) -> bytes:
     return png.getvalue()
 
 
-def write_picture(path: Path, map: Map, titles: Sequence[str], globe: Perspective | None = None) -> None:
+def draw(map: Map, titles: Sequence[str], globe: Perspective | None = None) -> Figure:
     """Draw each panel with longitude across and latitude up, or as a globe seen from above a view."""
     if len(map.values) > MAX_PANELS:
         raise InputError(
@@ -80,7 +88,7 @@ def write_picture(path: Path, map: Map, titles: Sequence[str], globe: Perspectiv
     images = panels(unrolled(map, 768 if globe else 384))
     columns = min(len(images), 3)
     rows, inches = -(-len(images) // columns), 8 if columns == 1 else 5
-    figure = Figure(
+    figure = _Picture(
         figsize=(inches * columns, (0.8 if globe else 0.5) * inches * rows), layout="constrained"
     )
     for index, (image, title) in enumerate(zip(images, titles, strict=False)):
@@ -96,7 +104,7 @@ def write_picture(path: Path, map: Map, titles: Sequence[str], globe: Perspectiv
                 axis.set_major_formatter("{x}°")
         if map.kind == "values":
             figure.colorbar(drawn, shrink=0.8)
-    _save(figure, path)
+    return figure
 
 
 def write_sheet(path: Path, images: Sequence[NDArray[Any]], titles: Sequence[str]) -> None:
@@ -108,14 +116,14 @@ def write_sheet(path: Path, images: Sequence[NDArray[Any]], titles: Sequence[str
         axes.set_title(title, parse_math=False, fontsize=9)
         axes.imshow(image, COLOURS)
         axes.set_axis_off()
-    _save(figure, path)
+    save(figure, path)
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path) -> None:
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path}: a picture's name ends in one of {', '.join(_SUFFIXES)}")
     with atomic_write(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DPI)
 
 
 def _on_globe(image: NDArray[Any], view: Perspective) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from spherize.grids.grid import Floats, Integers
 from spherize.meshes.mesh import Mesh, normalise
 from spherize.meshes.rasteriser import cast
 from spherize.meshes.rays import Rays, scattered_rays
+from spherize.meshes.vectors import normals_of
 from spherize.plan_cache import cached
 
 DISTANCE = 5.0
@@ -20,7 +21,7 @@ def preview(mesh: Mesh, side: int = 192) -> Floats:
     seen = np.einsum("vj,ij->vi", vertices, axes, order="C")
     seen[:, 2] += DISTANCE
     rays, order = _sight(side)
-    normals = np.cross(*np.diff(seen[faces], axis=1).swapaxes(0, 1))
+    normals = normals_of(seen[faces])
     lit = np.abs(np.einsum("fi,i->f", normals, LIGHT))  # not BLAS, whose threads would fight the callers'
     greys = 0.15 + 0.7 * lit / np.linalg.norm(normals, axis=1).clip(1e-300)
     picture = np.empty(side * side)

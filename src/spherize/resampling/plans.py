@@ -13,6 +13,7 @@ from spherize.jit import kernel
 from spherize.resampling.points import points_in
 from spherize.resampling.taps import fill_taps
 from spherize.stencil import Layout, Stencil, planned
+from spherize.stencil.kernels import pack_taps
 
 Array = NDArray[Any]
 POINTS_PER_JOB = 2**15  # few enough to stay in the processor's cache
@@ -69,12 +70,12 @@ def _plan(sampling: Sampling, start: int, stop: int) -> Stencil:
             _average(pixels[rows], weights[rows])
 
     in_threads(fill, range(start, stop, step))
-    offsets, count = np.arange(0, pixels.size + 1, pixels.shape[1], dtype=np.int32), pixels.size
-    if samples > 1 or isinstance(source, Perspective):
-        count = _pack(pixels.reshape(-1), weights.reshape(-1), offsets)
-    entries = [
-        x.reshape(-1) if count == x.size else x.reshape(-1)[:count].copy() for x in (weights, pixels)
-    ]
+    values, indices = weights.reshape(-1), pixels.reshape(-1)
+    if samples > 1 or isinstance(source, Perspective):  # which leave gaps
+        offsets = pack_taps(pixels, weights, values, indices, gaps_are_last=True)
+    else:
+        offsets = np.arange(0, pixels.size + 1, pixels.shape[1], dtype=np.int32)
+    entries = [x if offsets[-1] == x.size else x[: offsets[-1]].copy() for x in (values, indices)]
     matrix = csr_array((*entries, offsets), shape=(len(pixels), source.size))
     return Stencil(matrix, Layout(1, source.size), Layout(1, len(pixels)))
 
@@ -107,19 +108,3 @@ def _average(pixels: Array, weights: Array) -> None:
         for tap in range(count):
             weights[row, tap] /= total
         pixels[row, count:] = -1
-
-
-@kernel
-def _pack(pixels: Array, weights: Array, offsets: Array) -> int:
-    """Close the gaps that pixels of −1 leave, and note where each row starts."""
-    count, width = 0, len(pixels) // (len(offsets) - 1)
-    for row in range(len(offsets) - 1):
-        offsets[row] = count
-        for tap in range(row * width, row * width + width):
-            if pixels[tap] < 0:
-                break
-            if count < tap:
-                pixels[count], weights[count] = pixels[tap], weights[tap]
-            count += 1
-    offsets[-1] = count
-    return count

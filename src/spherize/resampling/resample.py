@@ -36,18 +36,7 @@ def resample(
     mode: Mode | None = None,
     fill: float | None = None,
 ) -> Maps:
-    """Maps (..., *source.shape) as (..., *target.shape), of the same type and on the same device.
-
-    `rotation`, a 3×3 matrix R, turns the content: out(d) = maps(Rᵀd).
-    "linear" interpolates, and averages over a pixel where it shrinks; "bilinear" never averages; "nearest"
-    copies values. Without a `mode`, floating-point maps are linear, and integers are labels.
-    NaN is missing, and so is healpy's UNSEEN. What a view does not cover is `fill`: NaN by default, or 0
-    for integers.
-
-    >>> from spherize import Equirect, Healpix
-    >>> resample(torch.ones(3, 64, 128), Equirect(64), Healpix(4)).shape
-    torch.Size([3, 3072])
-    """
+    """Maps (..., *source.shape) as (..., *target.shape): `sz.resample` for tensors and arrays."""
     if torch.compiler.is_dynamo_compiling():  # which would trace the planning, and the cache's locks
         return torch.compiler.disable(resample)(maps, source, target, rotation, mode, fill)
     if isinstance(maps, np.ndarray):
@@ -173,7 +162,7 @@ def _shared(array: NDArray[Any]) -> Tensor:
 
 def _check(maps: Tensor, source: Grid, target: Grid, mode: str | None) -> None:
     if not isinstance(maps, Tensor) or maps.is_complex():
-        raise InputError(f"expected a tensor or a NumPy array of real numbers, got {type(maps).__name__}")
+        raise InputError(f"expected a Map, a tensor or an array of real numbers, got {type(maps).__name__}")
     for grid in (source, target):
         if not isinstance(grid, Grid):
             raise InputError(f"expected a grid such as sz.Equirect(256), got {grid!r}")

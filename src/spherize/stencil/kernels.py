@@ -18,13 +18,19 @@ JOB_VALUES = 4096
 
 
 @kernel
-def pack_taps(rows: Array, weights: Array, values: Array, indices: Array) -> Array:
-    """Fill a sparse matrix's `values` and `indices` with the taps that read something; give its offsets."""
+def pack_taps(rows: Array, weights: Array, values: Array, indices: Array, gaps_are_last: bool) -> Array:
+    """Fill a CSR matrix's `values` and `indices` with the taps that read something, and give its offsets.
+
+    They may be the same memory as `weights` and `rows`. With `gaps_are_last`, a negative tap ends its row.
+    """
     offsets, count = np.zeros(len(rows) + 1, np.int32), 0
     for row in range(len(rows)):
         for tap in range(rows.shape[1]):
-            values[count], indices[count] = weights[row, tap], rows[row, tap]
-            count += (rows[row, tap] >= 0) & (weights[row, tap] != 0)
+            weight, index = weights[row, tap], rows[row, tap]
+            if gaps_are_last and index < 0:
+                break
+            values[count], indices[count] = weight, index
+            count += (index >= 0) & (weight != 0)
         offsets[row + 1] = count
     return offsets
 

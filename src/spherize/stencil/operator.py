@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spherize.stencil.stencil import Layout, Origin, Stencil
+from spherize.stencil.layout import Layout
+from spherize.stencil.origin import Origin
 
 # A graph names a stencil by its number, and can run at any later time, so these are never dropped.
 # A planned stencil is known by its origin, and lives in the cache like any other.
-_numbers: dict[Origin | Stencil, int] = {}
-_named: dict[int, Origin | Stencil] = {}
+_numbers: dict[Any, int] = {}
+_named: dict[int, Any] = {}
 _unused = count()
 
 
-def apply_in_graph(stencil: Stencil, x: Tensor) -> Tensor:
+def apply_in_graph(stencil: Any, x: Tensor) -> Tensor:
     name = stencil.origin or stencil
     if name not in _numbers:
         _numbers.setdefault(name, next(_unused))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, cast
+from typing import Any, ParamSpec, cast
 
 import numpy as np
 import torch
@@ -29,50 +29,12 @@ from spherize.errors import InputError
 from spherize.memory import require
 from spherize.plan_cache import Call, Derived, cached, derived_property
 from spherize.stencil import kernels
+from spherize.stencil.layout import Layout
+from spherize.stencil.origin import Origin
 from spherize.stencil.portable import multiply_plainly
 from spherize.stencil.products import Matrix, multiply
 
 Arguments = ParamSpec("Arguments")
-
-
-class Layout(NamedTuple):
-    """One side of a stencil: a (batch · tiles, depth · channels, height, width) tensor.
-
-    Its rows are numbered as channels-last memory holds them: by tile, y, x, then depth.
-    """
-
-    height: int
-    width: int
-    depth: int = 1
-    tiles: int = 1
-
-    @property
-    def rows(self) -> int:
-        return math.prod(self)
-
-    def flatten(self, maps: Tensor) -> Tensor:
-        """As (batch, rows, channels)."""
-        batch, channels = maps.shape[0] // self.tiles, maps.shape[1] // self.depth
-        return maps.permute(0, 2, 3, 1).reshape(batch, self.rows, channels)
-
-    def unflatten(self, rows: Tensor) -> Tensor:
-        shape = (rows.shape[0] * self.tiles, self.height, self.width, self.depth * rows.shape[2])
-        return rows.reshape(shape).permute(0, 3, 1, 2)
-
-    def shape_from(self, source: Layout, maps: Tensor) -> tuple[int, ...]:
-        """The shape that `maps` in the `source` layout have in this one."""
-        height, width, depth, tiles = self
-        return maps.shape[0] // source.tiles * tiles, maps.shape[1] // source.depth * depth, height, width
-
-
-class Origin(NamedTuple):
-    """How to get a stencil again. Keys and graphs hold this, so that they keep no stencil alive."""
-
-    function: Callable[..., Stencil]
-    args: tuple[Any, ...]
-
-    def stencil(self) -> Stencil:
-        return self.function(*self.args)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +64,7 @@ class Stencil:
             for x, dtype in zip(sides, (np.int32, np.float64), strict=True)
         )
         values, indices = np.empty(count), np.empty(count, np.int32)
-        offsets = kernels.pack_taps(reads, shares, values, indices)
+        offsets = kernels.pack_taps(reads, shares, values, indices, gaps_are_last=False)
         for array in (values, indices):  # in place, where a slice would hold on to the rest
             array.resize(offsets[-1], refcheck=False)
         return cls(csr_array((values, indices, offsets), shape=(target.rows, source.rows)), source, target)

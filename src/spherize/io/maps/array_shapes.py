@@ -19,16 +19,16 @@ def layout_of(
 ) -> Layout:
     """`photo_size` is that of the photo whose mask or depth this is, if any."""
     if options.source:
-        return _on(options.source, shape)
+        return layout_on(options.source, shape)
     for size in (shape[-2:], shape[:2]) if photo_size and len(shape) in (2, 3) else ():
         if photo_size and same_aspect(size, photo_size):
-            return _on(Equirect(*size), shape)
+            return layout_on(Equirect(*size), shape)
     if len(shape) > 3:
         raise InputError(f"has the shape {shape}, and a map is (channels, height, width); save one a file")
     return _of_three(shape, options) if len(shape) == 3 else _of_two(shape, options)
 
 
-def _on(grid: Grid, shape: tuple[int, ...]) -> Layout:
+def layout_on(grid: Grid, shape: tuple[int, ...]) -> Layout:
     if shape == grid.shape:
         return Layout(grid, 1)
     if shape[1:] == grid.shape:
@@ -50,10 +50,10 @@ def _of_two(shape: tuple[int, ...], options: Options) -> Layout:
     if healpix is None:
         return Layout(_checked(shape, shape), 1)
     # For a model of one HEALPix field, many rows are more likely a batch than one flat map.
-    is_one = options.channels == 1 and (_spans_sphere(shape) or not isinstance(options.needed, Healpix))
-    if not _is_usual(shape) or (options.order and not is_one):
-        return _on(healpix, shape)
-    if _spans_sphere(shape) or is_one:
+    is_one = options.channels == 1 and (spans_sphere(shape) or not isinstance(options.needed, Healpix))
+    if not is_usual(shape) or (options.order and not is_one):
+        return layout_on(healpix, shape)
+    if spans_sphere(shape) or is_one:
         return Layout(_equirect(*shape), 1)
     raise InputError(
         f"has the shape {shape}, which fits one map on {_equirect(*shape)} and {shape[0]} on {healpix}; "
@@ -64,10 +64,10 @@ def _of_two(shape: tuple[int, ...], options: Options) -> Layout:
 
 def _of_three(shape: tuple[int, ...], options: Options) -> Layout:
     first, last = shape[1:], shape[:2]
-    if _spans_sphere(first):
-        is_last = _is_usual(last) and shape[0] != options.channels == shape[2]
-    elif not (_is_usual(first) and _is_usual(last)):
-        is_last = _is_usual(last) or (not _is_usual(first) and shape[2] < shape[0])
+    if spans_sphere(first):
+        is_last = is_usual(last) and shape[0] != options.channels == shape[2]
+    elif not (is_usual(first) and is_usual(last)):
+        is_last = is_usual(last) or (not is_usual(first) and shape[2] < shape[0])
     elif shape[0] != shape[2] and options.channels in (shape[0], shape[2]):
         is_last = options.channels == shape[2]
     else:
@@ -79,14 +79,14 @@ def _of_three(shape: tuple[int, ...], options: Options) -> Layout:
     return Layout(_checked(last if is_last else first, shape), shape[2 if is_last else 0], is_last)
 
 
-def _spans_sphere(size: tuple[int, ...]) -> bool:
+def spans_sphere(size: tuple[int, ...]) -> bool:
     return size[1] in (2 * size[0], 2 * size[0] - 2)
 
 
-def _is_usual(size: tuple[int, ...]) -> bool:
+def is_usual(size: tuple[int, ...]) -> bool:
     """Whether global data comes in that height and width."""
     height, width = size
-    return height > 1 and (_spans_sphere(size) or 8 <= height <= width <= 2.5 * height)
+    return height > 1 and (spans_sphere(size) or 8 <= height <= width <= 2.5 * height)
 
 
 def _checked(size: tuple[int, ...], shape: tuple[int, ...]) -> Equirect:

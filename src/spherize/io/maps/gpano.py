@@ -7,7 +7,7 @@ import numpy as np
 
 from spherize.errors import InputError
 from spherize.io.maps.coverage import WHOLE, Coverage, parse_coverage, same_aspect
-from spherize.io.maps.images import ImageFile
+from spherize.io.maps.image_file import ImageFile
 
 # XMP spells a property as an attribute or as an element.
 _PROPERTY = re.compile(

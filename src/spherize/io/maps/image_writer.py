@@ -29,7 +29,7 @@ def write_image(file: BinaryIO, suffix: str, map: Map) -> None:
     values = np.concatenate(list(map.values.swapaxes(0, 1)), axis=2) if map.values.ndim == 4 else map.values
     name, values = _FORMATS[suffix], values.transpose(1, 2, 0)
     if name == "JPEG" and map.kind != "photo":
-        raise InputError("JPEG would change these values; write .png, .tiff or .npy")
+        raise InputError(f"JPEG would change these values; write .png, .tiff or .npy{_if_photo(map)}")
     pixels = {"photo": _photo, "values": _values}.get(map.kind, _labels)(values, map, name)
     has_alpha = map.kind != "values" and pixels.shape[2] > values.shape[2]
     is_8_bit = pixels.dtype == np.uint8 and (pixels.shape[2] in (1, 3) or has_alpha)
@@ -44,7 +44,17 @@ def write_image(file: BinaryIO, suffix: str, map: Map) -> None:
 
         file.write(png_encode(np.ascontiguousarray(pixels)))
     else:
-        raise InputError(f"{name} cannot keep these {values.shape[2]} channel(s); write .tiff or .npy")
+        way_out = f"write .tiff or .npy{_if_photo(map)}"
+        raise InputError(f"{name} cannot keep these {values.shape[2]} channel(s); {way_out}")
+
+
+def _if_photo(map: Map) -> str:
+    if map.kind != "values" or len(map.values) != 3:
+        return ""
+    low, high = (extreme.reduce(map.values, axis=None) for extreme in (np.fmin, np.fmax))
+    if low < 0 or high > 1:
+        return f". They run from {low:.4g} to {high:.4g}, and a photo runs from 0 to 1"
+    return ". If they are a photo, say so with --kind photo (in Python, kind=)"
 
 
 def _write_8_bits(file: BinaryIO, name: str, pixels: NDArray[Any], palette: list[int] | None) -> None:

@@ -1,13 +1,14 @@
-"""A map as a file gives it."""
+"""A map together with its grid, and what its file said of it."""
 
+import sys
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spherize.errors import InputError
-from spherize.grids import Equirect, Grid
+from spherize.grids import Equirect, Grid, as_grid
 from spherize.grids.healpix import UNSEEN
 from spherize.io.maps.coverage import WHOLE, Coverage, same_aspect
 from spherize.memory import require
@@ -29,18 +30,40 @@ class Options(NamedTuple):
     channels: int | None = None  # how many are expected, which settles an array that fits two grids
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Map:
-    """`values` is (C, *grid.shape).
+    """Values on the sphere, together with their grid and what they mean.
 
-    A photo runs from 0 to 1, and other values are the file's own; NaN is missing in both. Labels are
-    integers: indices, with 255 for none, or colours as 0xRRGGBB, with −1 for none.
+    `np.asarray(map)` and `torch.as_tensor(map)` give the values. A photo runs from 0 to 1, and other values
+    are the file's own; NaN is missing in both. Labels are integers: indices, with 255 for none, or colours
+    as 0xRRGGBB, with −1 for none. The arguments after `kind` are what writing the map again needs to know
+    of its file, and `read_map` fills them in.
+
+    Args:
+        values: An array or a tensor (C, *grid.shape), or one channel `grid.shape`. It is kept as a NumPy
+            array. A photo of `uint8` or `uint16` is scaled to run from 0 to 1.
+        grid: Where the pixels lie.
+        kind: "photo", "values", "labels" or "colour labels".
+        dtype: The type of the numbers in the file.
+        palette: Red, green and blue for each label in turn, if the file had them.
+        columns: The name and the unit of each field of a FITS file.
+        cards: The FITS cards that are kept, such as `COORDSYS` and `ORDERING`.
+        image_size: The height and width of the photo that it came from.
+        coverage: The part of the sphere that the photo covers, and its camera's tilt.
+
+    Examples:
+        >>> import torch
+        >>> import spherize as sz
+        >>> photo = sz.Map(torch.rand(3, 16, 32), sz.Equirect(16), "photo")
+        >>> photo
+        Map(photo, 3 channel(s) on equirect:16)
+        >>> torch.as_tensor(photo).shape
+        torch.Size([3, 16, 32])
     """
 
     values: NDArray[Any]
     grid: Grid
     kind: Kind = "values"
-    # What writing it again needs to know of its file.
     dtype: str = "float32"
     palette: list[int] | None = None
     columns: list[tuple[str, str | None]] = field(default_factory=list)  # FITS names and units
@@ -48,24 +71,93 @@ class Map:
     image_size: tuple[int, int] | None = None
     coverage: Coverage = WHOLE
 
-    def on(self, grid: Grid, rotation: ArrayLike | None = None, mode: Any = None) -> "Map":
-        """The same map on another grid."""
-        if grid == self.grid and rotation is None:
+    def __post_init__(self) -> None:
+        check_kind(self.kind)
+        values, grid = as_array(self.values), as_grid(self.grid)
+        if values.shape == grid.shape:
+            values = values[None]
+        elif values.shape[2:] == grid.shape and len(values) == 1:  # a batch of one
+            values = values[0]
+        if self.kind == "photo" and values.dtype in (np.uint8, np.uint16):
+            object.__setattr__(self, "dtype", values.dtype.name)
+            values = as_floats(values) / np.float32(np.iinfo(values.dtype).max)
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "grid", grid)
+
+    def __repr__(self) -> str:
+        return f"Map({self.kind}, {len(self.values)} channel(s) on {self.grid})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """How PyTorch takes the values. It has no negative strides, as an image that was flipped has."""
+        is_shareable = self.values.flags.writeable and min(self.values.strides) >= 0
+        return (self.values if is_shareable else self.values.copy()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.values.__dlpack_device__()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the values: (C, *grid.shape)."""
+        return self.values.shape
+
+    def on(
+        self,
+        grid: Grid | str,
+        rotation: ArrayLike | None = None,
+        mode: Any = None,
+        fill: float | None = None,
+    ) -> "Map":
+        """The same map on another grid, as `sz.resample(map, grid)` gives it.
+
+        Args:
+            grid: The new grid.
+            rotation: A 3×3 matrix R that turns the content: out(d) = map(Rᵀd).
+            mode: "linear", "bilinear" or "nearest". By default labels are copied, and the rest is linear.
+            fill: The value of what a view does not cover. By default it is missing.
+
+        Returns:
+            A map of the same kind, whose values are (C, *grid.shape).
+
+        Examples:
+            >>> import numpy as np
+            >>> import spherize as sz
+            >>> sz.Map(np.ones((16, 32), np.float32), sz.Equirect(16)).on(sz.Healpix(3)).shape
+            (1, 768)
+        """
+        if (grid := as_grid(grid)) == self.grid and rotation is None:
             return self
         from spherize.resampling import resample  # here, since it loads torch
 
-        values = resample(self.values, self.grid, grid, rotation, mode, missing_value(self.kind))
+        fill = missing_value(self.kind) if fill is None else fill
+        values = resample(self.values, self.grid, grid, rotation, mode, fill)
         return replace(self, values=values, grid=grid, image_size=None, coverage=WHOLE)
 
-    def placed(self, size: tuple[int, int], coverage: Coverage) -> "Map":
-        """Level on the sphere, from the frame of a photo of that height and width."""
-        map = self
-        if coverage != WHOLE and isinstance(self.grid, Equirect) and same_aspect(self.grid.shape, size):
-            whole = coverage.canvas(*self.grid.shape)[0]
-            require(whole.size * len(self.values) * self.values.itemsize, "its whole sphere", "shrink it")
-            values, grid = coverage.placed(self.values, missing_value(self.kind))
-            map = replace(self, values=values, grid=self.grid if values is self.values else grid)
-        return replace(map.on(map.grid, coverage.levelling), image_size=size, coverage=coverage)
+
+def placed(map: Map, size: tuple[int, int], coverage: Coverage) -> Map:
+    """Level on the sphere, from the frame of a photo of that height and width."""
+    if coverage != WHOLE and isinstance(map.grid, Equirect) and same_aspect(map.grid.shape, size):
+        whole = coverage.canvas(*map.grid.shape)[0]
+        require(whole.size * len(map.values) * map.values.itemsize, "its whole sphere", "shrink it")
+        values, grid = coverage.placed(map.values, missing_value(map.kind))
+        map = replace(map, values=values, grid=map.grid if values is map.values else grid)
+    return replace(map.on(map.grid, coverage.levelling), image_size=size, coverage=coverage)
+
+
+def check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in get_args(Kind):
+        raise InputError(f"a map's kind is 'photo', 'labels' or 'values', not {kind!r}")
+
+
+def as_array(x: Any) -> NDArray[Any]:
+    """Also of a tensor on any device, with or without a gradient."""
+    if isinstance(x, np.ndarray):  # first, since another thread may be half way through importing torch
+        return x
+    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+    return np.asarray(x)
 
 
 def missing_value(kind: Kind) -> float:

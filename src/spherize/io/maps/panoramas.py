@@ -12,8 +12,9 @@ from spherize.grids import Cubemap, Equirect, Grid
 from spherize.io.maps.coverage import WHOLE, Coverage, same_aspect
 from spherize.io.maps.gpano import coverage_of
 from spherize.io.maps.guess import kind_of_picture
-from spherize.io.maps.images import ImageFile, open_image
-from spherize.io.maps.map import IGNORED, MISSING_DEPTH, Kind, Map, Options, as_floats, as_labels
+from spherize.io.maps.image_file import ImageFile
+from spherize.io.maps.images import open_image
+from spherize.io.maps.map import IGNORED, MISSING_DEPTH, Kind, Map, Options, as_floats, as_labels, placed
 from spherize.memory import require
 
 
@@ -46,7 +47,7 @@ def read_image(path: Path, kind: Kind | None, options: Options, like: Path | Non
         if options.source:
             values = _on_source(values, options.source)
         grid = options.source or Equirect(*values.shape[1:])
-        return Map(values, grid, kind, stored.dtype.name, palette).placed(size, coverage)
+        return placed(Map(values, grid, kind, stored.dtype.name, palette), size, coverage)
 
 
 def frame_of(photo: Path, options: Options) -> tuple[tuple[int, int], Coverage]:

@@ -1,6 +1,5 @@
 """TIFF of any layout, type and number of bands. Pages of one size are bands too."""
 
-import logging
 import math
 from typing import Any, BinaryIO
 
@@ -11,12 +10,9 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from spherize.errors import InputError
-from spherize.io.maps.images import ImageFile, shrunk
+from spherize.io.maps.image_file import ImageFile, shrunk
 from spherize.io.maps.map import SOFTWARE
 from spherize.memory import require
-
-# Without a handler, its remarks on a damaged file would be printed beside the refusal.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _NODATA = 42113  # GDAL's tag, as text
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)

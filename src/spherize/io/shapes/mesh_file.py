@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from spherize.errors import InputError, naming
 from spherize.grids.grid import Floats, Integers
@@ -15,7 +16,8 @@ from spherize.io.shapes.off import parse_off
 from spherize.io.shapes.ply import parse_ply
 from spherize.io.shapes.stl import parse_stl
 from spherize.io.suffixes import GLTF_SUFFIXES, MESH_SUFFIXES
-from spherize.meshes import Mesh
+from spherize.meshes import Mesh, as_mesh
+from spherize.meshes.mesh import check_up, with_z_up
 
 _PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
     ".off": parse_off,
@@ -23,9 +25,6 @@ _PARSERS: dict[str, Callable[[bytes], tuple[Floats, Integers]]] = {
     ".stl": parse_stl,
     ".ply": parse_ply,
 }
-
-# Quarter turns that bring each axis to +z.
-_TO_Z_UP = {"x": [[0, 0, -1], [0, 1, 0], [1, 0, 0]], "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]]}
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ class MeshFile:
 
     @classmethod
     def read(cls, path: Path, up: str | None = None) -> "MeshFile":
-        if up not in (None, "x", "y", "z"):
-            raise InputError(f"the up axis is x, y or z, not {up!r}")
+        check_up(up)
         suffix = path.suffix.lower()
         with naming(path), path.open("rb") as file:
             if suffix not in MESH_SUFFIXES:
@@ -65,8 +63,7 @@ class MeshFile:
     def mesh(self) -> Mesh:
         with naming(self.path):
             vertices, faces = self._parse()
-        mesh = Mesh(vertices, faces, str(self.path))
-        return mesh if self.up == "z" else mesh.transformed(_TO_Z_UP[self.up])
+        return with_z_up(Mesh(vertices, faces, str(self.path)), self.up)
 
     def _parse(self) -> tuple[Floats, Integers]:
         if parse := _PARSERS.get(suffix := self.path.suffix.lower()):
@@ -79,9 +76,32 @@ class MeshFile:
 
 
 def read_mesh(path: str | PathLike[str], up: str | None = None) -> Mesh:
-    """Read an OFF, OBJ, STL, PLY, glTF, GLB or STEP file as triangles, with z up.
+    r"""Read a mesh file as triangles, with z up.
 
-    `up` names the file's upward axis: "x", "y" or "z". It is y for glTF, by that format's
-    specification, and z otherwise. A file that cannot be read raises `InputError`.
+    Polygons are cut into triangles, and the parts of a scene are joined where they lie. Materials and
+    textures are not read. A file that cannot be read raises an `InputError` that says why.
+
+    Args:
+        path: An OFF, OBJ, STL, PLY, glTF, GLB or STEP file of up to 50 million faces. STEP needs the `step`
+            extra, and is read in millimetres.
+        up: The file's upward axis, "x", "y" or "z". By default it is y for glTF, by that format's
+            specification, and z otherwise.
+
+    Returns:
+        A `Mesh` with vertices (V, 3) and faces (F, 3).
+
+    Examples:
+        >>> from tempfile import TemporaryDirectory
+        >>> import spherize as sz
+        >>> with TemporaryDirectory() as folder:
+        ...     with open(f"{folder}/square.obj", "w") as file:
+        ...         print("v 0 0 0", "v 1 0 0", "v 1 1 0", "v 0 1 0", "f 1 2 3 4", sep="\n", file=file)
+        ...     sz.read_mesh(file.name).faces.tolist()
+        [[0, 1, 2], [0, 2, 3]]
     """
     return MeshFile.read(Path(path), up).mesh()
+
+
+def mesh_from(item: Any, up: str | None = None) -> Mesh:
+    """A file's mesh, or one that is in memory, with z up."""
+    return read_mesh(item, up) if isinstance(item, str | PathLike) else with_z_up(as_mesh(item), up)

@@ -14,6 +14,7 @@ from spherize.io.shapes.gltf import parse_gltf
 from spherize.io.shapes.gltf_document import read_document
 from spherize.io.shapes.step_entities import Entities
 from spherize.io.text import without_bom
+from spherize.meshes.vectors import normals_of
 
 # In a process of its own, since Open CASCADE prints to standard output, can crash on a damaged file, and
 # can loop for ever. The watchdog ends that process even if its parent was killed.
@@ -101,5 +102,5 @@ def _open_share(vertices: Floats, faces: Integers) -> float:
     anchors, spans = np.zeros((count, 3)), np.zeros((count, 3))
     anchors[rim] = points
     np.add.at(spans, rim[start], np.cross(points[start] - anchors[rim[start]], points[end] - points[start]))
-    a, b, c = points[corners.T]
-    return float(np.linalg.norm(spans, axis=1).sum() / np.linalg.norm(np.cross(b - a, c - a), axis=1).sum())
+    opening, area = (np.linalg.norm(each, axis=1).sum() for each in (spans, normals_of(points[corners])))
+    return float(opening / area)
