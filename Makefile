@@ -3,13 +3,13 @@ BIN := .venv/bin
 # A folder of OFF files for the mesh benchmarks, such as ModelNet10. Without one, they generate meshes.
 MESHES ?=
 
-.PHONY: demo test sweep fuzz lint bench gpu
+.PHONY: demo test sweep fuzz lint docs bench gpu
 
 demo: .venv/installed
 	$(BIN)/spherize demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 sweep: .venv/installed-sweep
 	$(BIN)/pytest -q -m sweep
@@ -24,6 +24,9 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/layers.py

@@ -4,8 +4,6 @@ python examples/depth.py DATA RUN --out depth.png
 """
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +17,9 @@ parser.add_argument("run", help="trained first, if it is not there")
 parser.add_argument("--out", default="depth.png")
 args = parser.parse_args()
 
-subprocess.run(
-    [sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True
-)
+model = sz.train(args.data, args.run, resume=True)
 photos = sorted(args.data.glob("test/images/*"))
-guesses = np.array([result["values"][0] for result in sz.load(args.run).predict(photos)])
+guesses = np.array([result["values"][0] for result in model.predict(photos)])
 grid = sz.Equirect(*guesses.shape[1:])
 seen, targets = (
     np.array(

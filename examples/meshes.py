@@ -4,8 +4,6 @@ python examples/meshes.py DATA RUN --out meshes.png
 """
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -18,10 +16,7 @@ parser.add_argument("run", help="trained first, if it is not there")
 parser.add_argument("--out", default="meshes.png")
 args = parser.parse_args()
 
-subprocess.run(
-    [sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True
-)
-model = sz.load(args.run)
+model = sz.train(args.data, args.run, resume=True)
 paths = [min(args.data.glob(f"{name}/test/*.off")) for name in model.classes[:5]]
 
 panels = Figure(figsize=(12, 1.5), layout="constrained").subplots(1, len(paths))

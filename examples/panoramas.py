@@ -4,8 +4,6 @@ python examples/panoramas.py DATA RUN --out panoramas.png
 """
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -18,12 +16,10 @@ parser.add_argument("run", help="trained first, if it is not there")
 parser.add_argument("--out", default="panoramas.png")
 args = parser.parse_args()
 
-subprocess.run(
-    [sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True
-)
+model = sz.train(args.data, args.run, resume=True)
 photo = min(args.data.glob("test/images/*"))
 truth = sz.read_map(args.data / "test" / "masks" / f"{photo.stem}.png", kind="labels").values[0]
-(prediction,) = sz.load(args.run).predict(photo)
+(prediction,) = model.predict(photo)
 
 panels = Figure(figsize=(12, 2.3), layout="constrained").subplots(1, 3)
 panels[0].imshow(sz.read_map(photo, kind="photo").values.transpose(1, 2, 0))

@@ -4,8 +4,6 @@ python examples/parts.py DATA RUN --out parts.png
 """
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,16 +18,9 @@ parser.add_argument("run", help="trained first, if it is not there")
 parser.add_argument("--out", default="parts.png")
 args = parser.parse_args()
 
-
-def spherize(*words):
-    subprocess.run([sys.executable, "-m", "spherize", *words], check=True)
-
-
-if not Path(args.run).exists():
-    spherize("train", args.data, "--out", args.run, "--recipe", "parts")
+model = sz.load(args.run) if Path(args.run).exists() else sz.train(args.data, args.run, "parts")
 part = sz.read_mesh(min(args.data.glob("*/test/*"))).transformed(Rotation.random(rng=0).as_matrix())
 with TemporaryDirectory() as folder:
     trimesh.Trimesh(part.vertices, part.faces).export(query := Path(folder, "turned.stl"))
-    spherize(
-        "similar", query, args.data, "--model", args.run, "--top", "5", "--out", args.out, "--overwrite"
-    )
+    for match in sz.similar(model, query, args.data, top=5, out=args.out, overwrite=True):
+        print(match["file"], f"{match['similarity']:.4f}", sep="\t")

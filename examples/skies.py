@@ -5,8 +5,6 @@ python examples/skies.py DATA RUN --out skies.png
 
 import argparse
 import csv
-import subprocess
-import sys
 from pathlib import Path
 
 import healpy
@@ -53,12 +51,10 @@ if not table.exists():
         lines.append(f"{number}.fits,{truth[0]},{truth[1]},{'test' if number % 10 == 0 else 'train'}")
     table.write_text("\n".join(lines))
 
-subprocess.run(
-    [sys.executable, "-m", "spherize", "train", args.data, "--out", args.run, "--resume"], check=True
-)
+model = sz.train(args.data, args.run, resume=True)
 rows = [row for row in csv.DictReader(table.read_text().splitlines()) if row["split"] == "test"]
 files = [args.data / row["file"] for row in rows]
-learned = np.array([list(result["values"].values()) for result in sz.load(args.run).predict(files)])
+learned = np.array([list(result["values"].values()) for result in model.predict(files)])
 fitted = np.array([likeliest(healpy.read_map(file)) for file in files])
 
 panels = Figure(figsize=(10, 3), layout="constrained").subplots(1, 2)
