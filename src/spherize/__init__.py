@@ -11,22 +11,27 @@ from spherize.errors import InputError, InputWarning
 from spherize.forking import guard_forks
 
 if TYPE_CHECKING:
-    from spherize import data, metrics, nn, testing, transforms
+    from spherize import data, demo, metrics, nn, testing, transforms
     from spherize.conversion import convert, describe, restore_module
+    from spherize.data.map_files import project_files, resample_file
     from spherize.grids import Cubemap, Equirect, Grid, Healpix, Perspective
     from spherize.inference.export import export
+    from spherize.inference.model import TrainedModel
+    from spherize.inference.prediction import predict
     from spherize.inference.saved import load
     from spherize.inference.scoring import evaluate
     from spherize.inference.similarity import similar
     from spherize.io.maps.map import Map
     from spherize.io.maps.map_file import read_map, write_map
+    from spherize.io.maps.resample import resample
     from spherize.io.shapes.mesh_file import read_mesh
-    from spherize.meshes import Mesh, project
+    from spherize.io.shapes.project import project
+    from spherize.meshes import Mesh
     from spherize.models import create_model, list_models
     from spherize.plan_cache import clear_plans
+    from spherize.plots.show import show
     from spherize.recipes.files import list_recipes
     from spherize.recipes.schema import Recipe
-    from spherize.resampling.resample import resample
     from spherize.training.api import train
 
 __version__ = "0.1.0"
@@ -41,10 +46,12 @@ __all__ = [
     "Mesh",
     "Perspective",
     "Recipe",
+    "TrainedModel",
     "clear_plans",
     "convert",
     "create_model",
     "data",
+    "demo",
     "describe",
     "evaluate",
     "export",
@@ -53,11 +60,15 @@ __all__ = [
     "load",
     "metrics",
     "nn",
+    "predict",
     "project",
+    "project_files",
     "read_map",
     "read_mesh",
     "resample",
+    "resample_file",
     "restore_module",
+    "show",
     "similar",
     "testing",
     "train",
@@ -65,7 +76,7 @@ __all__ = [
     "write_map",
 ]
 
-_PACKAGES = ("data", "metrics", "nn", "testing", "transforms")
+_PACKAGES = ("data", "demo", "metrics", "nn", "testing", "transforms")
 _HOMES = {
     "Cubemap": "grids",
     "Equirect": "grids",
@@ -75,6 +86,7 @@ _HOMES = {
     "Mesh": "meshes",
     "Perspective": "grids",
     "Recipe": "recipes.schema",
+    "TrainedModel": "inference.model",
     "clear_plans": "plan_cache",
     "convert": "conversion",
     "create_model": "models",
@@ -84,11 +96,15 @@ _HOMES = {
     "list_models": "models",
     "list_recipes": "recipes.files",
     "load": "inference.saved",
-    "project": "meshes",
+    "predict": "inference.prediction",
+    "project": "io.shapes.project",
+    "project_files": "data.map_files",
     "read_map": "io.maps.map_file",
     "read_mesh": "io.shapes.mesh_file",
-    "resample": "resampling",
+    "resample": "io.maps.resample",
+    "resample_file": "data.map_files",
     "restore_module": "conversion",
+    "show": "plots.show",
     "similar": "inference.similarity",
     "train": "training.api",
     "write_map": "io.maps.map_file",

@@ -32,7 +32,7 @@ def padded(call: Call, y: Tensor, extent: Extent, change: Pads) -> Tensor:
             raise NoSphericalForm(f"it pads {PART}; pad first and crop after, or use torch.roll")
         extent = extent._replace(is_filled=False)
     rows = _spare_rows(call, y, extent, total) if min(total[2:]) < 0 else total[2:]
-    return _settled(call, y, extent._replace(pads=Pads(*total[:2], *rows)))
+    return settled(call, y, extent._replace(pads=Pads(*total[:2], *rows)))
 
 
 def cropped(
@@ -82,7 +82,7 @@ def cropped(
 def strided(call: Call, y: Tensor, extent: Extent, change: Pads, width: int, step: int) -> Tensor:
     """Record that `y` has every `step`-th column of a cropped map, which had `width` columns."""
     if isinstance(call.ops, HealpixOps):
-        return _settled(call, y, Extent()) if is_faces(y) else y
+        return settled(call, y, Extent()) if is_faces(y) else y
     circle, count = width - extent.spare_columns, size_at(y, extent.dims)[1]
     total, band = extent.pads.plus(change), min(extent.pads.top + extent.pads.bottom, 0)
     if extent.spare_columns < 0 or total.left + total.right <= -step:
@@ -107,10 +107,11 @@ def note_stride(call: Call, extent: Extent, circle: int, stride: int) -> None:
 def recentred(call: Call, y: Tensor, extent: Extent, left: int, spare: int) -> Tensor:
     """Record that `y` has no filler, and `spare` columns past its circle, about `left` of them first."""
     left = min(max(left, 0), spare) if spare >= 0 else left
-    return _settled(call, y, Extent(Pads(left, spare - left, *extent.pads[2:]), True, extent.dims))
+    return settled(call, y, Extent(Pads(left, spare - left, *extent.pads[2:]), True, extent.dims))
 
 
-def _settled(call: Call, y: Tensor, extent: Extent) -> Tensor:
+def settled(call: Call, y: Tensor, extent: Extent) -> Tensor:
+    """Record the extent of `y`, or its size if it is a whole map."""
     if extent.pads == NO_PADS and extent.dims[0] < extent.dims[1]:
         call.tracker.note_whole(y, extent.dims)
     return call.tracker.tag(y, extent)

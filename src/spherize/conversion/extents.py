@@ -91,22 +91,19 @@ def setitem(call: Call, function: Function, x: Tensor, index: Any, value: Any) -
     function(x, index, value)
     if not isinstance(value, Tensor) or x.dim() < 3 or value.dim() < 3:
         return
-    cuts, extent = _spelled_out(x, index), _map_extent(call, value)
-    is_blank = _map_extent(call, x) is None and extent is not None and extent.dims == PLAIN.dims
-    if (
-        is_blank
-        and extent
-        and extent.spare_columns >= 0
-        and cuts
-        and all(isinstance(cut, slice) for cut in cuts[-2:])
-    ):
+    cuts, extent, tracker = _spelled_out(x, index), _map_extent(call, value), call.tracker
+    is_blank = tracker.extent(x) is None and not tracker.is_whole(x)
+    if is_blank and tracker.is_lost(value):
+        tracker.lose(x, PLAIN)
+    is_map = extent is not None and extent.dims == PLAIN.dims
+    if is_blank and is_map and extent and cuts and all(isinstance(cut, slice) for cut in cuts[-2:]):
         (height, width), (rows, columns) = size_at(x), size_at(value)
         down, across = range(height)[cuts[-2]], range(width)[cuts[-1]]
         if (len(down), len(across), down.step, across.step) == (rows, columns, 1, 1):
             padded(call, x, extent, Pads(across.start, width - across.stop, down.start, height - down.stop))
             return
-    if call.tracker.is_active:
-        call.tracker.carry(function, (x, index, value), {}, None)
+    if tracker.is_active:
+        tracker.carry(function, (x, index, value), {}, None)
 
 
 def narrow(call: Call, function: Function, input: Tensor, dim: int, start: Any, length: Any) -> Tensor:

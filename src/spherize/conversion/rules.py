@@ -14,7 +14,7 @@ from spherize._ops.tensors import is_channels_last, tensors_in
 from spherize.conversion import extents
 from spherize.conversion.aliases import FOLLOWED, Function
 from spherize.conversion.call import Call
-from spherize.conversion.cropping import as_part
+from spherize.conversion.cropping import as_part, settled
 from spherize.conversion.errors import is_in_compiled_graph
 from spherize.conversion.tracker import size_at
 from spherize.conversion.windows import LAYERS, WINDOWS, keeps_circle, window
@@ -123,7 +123,7 @@ def _shuffle(call: Call, function: Function, input: Tensor, *args: Any, **kwargs
         tracker.lose(y, extent)
         return y
     left, spare = left * after // before, after - circle * after // before
-    return tracker.tag(y, extent._replace(pads=Pads(left, spare - left, 0, min(extent.pads.bottom, 0))))
+    return settled(call, y, extent._replace(pads=Pads(left, spare - left, 0, min(extent.pads.bottom, 0))))
 
 
 def _upsample_bilinear(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor:
