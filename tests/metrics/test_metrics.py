@@ -58,6 +58,8 @@ def test_a_pixel_that_is_predicted_as_ignored_is_wrong():
     masks = torch.zeros(1, 12, dtype=torch.long)
     predicted = masks.index_fill(1, torch.arange(3), 255)
     assert in_batches(of_labels(sz.Healpix(0)), predicted, masks) == {"MeanIoU": 0.75, "Accuracy": 0.75}
+    logits = torch.eye(2)[(predicted == 0).long()].mT
+    assert sz.metrics.MeanIoU(sz.Healpix(0), 2, ignore_index=0)(logits, masks + 1) == 0.75
 
 
 @GRIDS

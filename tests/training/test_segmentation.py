@@ -57,12 +57,16 @@ def test_predict_never_replaces_a_users_mask(room_run, rooms, tmp_path, spherize
     assert (masks / "room_000.png").read_bytes() == (rooms / "test" / "masks" / "room_000.png").read_bytes()
 
 
-def test_the_exported_graph_normalises_and_takes_missing_pixels(room_run, tmp_path, spherize):
-    assert spherize("export", room_run, "--out", tmp_path / "a.onnx")[0] == 0
+def test_the_exported_graph_normalises_and_takes_missing_pixels(room_run, tmp_path):
+    model = sz.load(room_run)
+    torch.manual_seed(0)
+    inputs = len(model.mean) + model.recipe.latitude
+    model.network = sz.convert(torch.nn.Conv2d(inputs, len(model.classes), 3, padding=1), "swhdc").eval()
+    sz.export(model, tmp_path / "a.onnx")
     maps = torch.rand(1, 4, 16, 32) * torch.tensor([1, 1, 1, 4000]).view(4, 1, 1)
     maps[0, 3, :4] = torch.nan
     (logits,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"maps": maps.numpy()})
-    np.testing.assert_allclose(logits, sz.load(room_run)(maps).detach(), atol=1e-3)
+    np.testing.assert_allclose(logits, model(maps).detach(), atol=1e-3)
 
 
 @pytest.mark.parametrize("grid", ["equirect:20", "healpix:3"])

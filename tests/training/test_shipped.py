@@ -19,10 +19,14 @@ def test_predict_needs_no_model_and_knows_furniture_at_any_heading(furniture, sp
     assert SHIPPED.stat().st_size < 5e6
 
 
-def test_a_run_starts_from_it_and_stands_alone(furniture, train):
+def test_a_run_starts_from_it_and_stands_alone(furniture, train, tmp_path):
+    for name in ("chair", "mug"):
+        (tmp_path / name).mkdir()
+        for file in sorted(furniture.glob(f"{name}/train/*"))[:3]:
+            shutil.copy(file, tmp_path / name)
     still = ["--epochs", 1, "--set", "optimiser.learning_rate=1e-9"]
-    first = train(furniture, "--model", "modelnet10", *still)
-    second = train(furniture, "--model", first, "--recipe", "meshes-ensemble", "--seed", 1, *still)
+    first = train(tmp_path, "--model", "modelnet10", *still)
+    second = train(tmp_path, "--model", first, "--recipe", "meshes-ensemble", "--seed", 1, *still)
     shipped, tuned = sz.load(), sz.load(first)
     shutil.rmtree(first)
     for parts in zip(tuned.network.parts, shipped.network.parts, strict=True):
@@ -30,7 +34,7 @@ def test_a_run_starts_from_it_and_stands_alone(furniture, train):
     assert all(parameter.requires_grad for parameter in tuned.parameters())
     torch.testing.assert_close(tuned.mean, shipped.mean)
     torch.testing.assert_close(sz.load(second).network.head.weight, tuned.network.head.weight)
-    assert len(tuned.classes) == 7
+    assert tuned.classes == ["chair", "mug"]
 
 
 def test_a_regression_starts_from_it(furniture, train, tmp_path):

@@ -1,8 +1,6 @@
 import json
 import os
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -60,19 +58,9 @@ def test_only_new_content_is_embedded(library, search, trained_run, tmp_path, mo
     assert search(query, "--top", 1) == {edited: pytest.approx(1)}
     assert counts[3:] == [1]
     assert search(query, "--model", trained_run) != search(query)
-    for index in (tmp_path / "cache").rglob("*.sqlite"):
+    for index in (tmp_path / "cache").glob("embeddings/*/*"):
         index.write_bytes(b"damaged" * 999)
     assert search(query, "--top", 1) == {edited: pytest.approx(1)}
-
-
-def test_an_index_that_another_search_holds_is_not_thrown_away(library, search, spherize, monkeypatch):
-    search(query := next(library.glob("mug/test/*")))
-    (index,) = library.with_name("cache").rglob("*.sqlite")
-    monkeypatch.setattr(embeddings, "WAITED_SECONDS", 0)
-    with closing(sqlite3.connect(index)) as other:
-        other.execute("BEGIN EXCLUSIVE")
-        status, _, errors = spherize("similar", query, library)
-    assert (status, "locked" in errors, index.exists()) == (1, True, True)
 
 
 def test_a_bad_file_is_named_and_the_search_goes_on(library, spherize):

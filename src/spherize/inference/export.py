@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from importlib.metadata import version
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from spherize import __version__
 from spherize.errors import InputError
 from spherize.grids import Healpix
 from spherize.inference.model import TrainedModel
@@ -96,7 +96,7 @@ def _metadata(model: TrainedModel) -> dict[str, str]:
         else "pixel (y, x) is centred at colatitude (y + 0.5) pi / H and longitude (x + 0.5) 2 pi / W"
     )
     return {
-        "spherize_version": __version__,
+        "spherize_version": version("spherize"),
         "task": model.recipe.task,
         "classes": json.dumps(model.classes),
         "grid": str(model.grid),

@@ -96,9 +96,9 @@ def evaluate(
             split, and is "all" for data that has only one.
 
     Examples:
-        >>> import spherize as sz, trimesh
-        >>> model, box = sz.load(), trimesh.creation.box()
-        >>> maps = sz.project(box, model.grid, model.recipe.channels)[None]
+        >>> import spherize as sz
+        >>> model = sz.load()
+        >>> maps = torch.ones(1, *model.recipe.input_shape)
         >>> scores = sz.evaluate(model, (maps, model(maps).argmax(1)))
         >>> scores["count"], scores["accuracy"], scores.split
         (1, 1.0, 'all')

@@ -60,9 +60,9 @@ class _OfLabels(_AreaWeighted):
             preds = preds.masked_fill(target == self.ignore_index, self.ignore_index)
             count = count or 1 + int(torch.maximum(preds, target).clamp(min=0).max())
             check_labels(preds, count, self.ignore_index, "the prediction")
-            # A pixel that has a label and no prediction is wrong, and is no class's.
-            preds = with_ignored_last(preds, count, self.ignore_index)
         check_labels(target, count, self.ignore_index, "the target")
+        # To predict the ignored label is a mistake, but gives that label no score of its own.
+        preds = with_ignored_last(preds, count, self.ignore_index)
         return class_sums(preds, target, self.areas[None], count, self.ignore_index).sum((0, 1))
 
 

@@ -104,10 +104,10 @@ class AreaWeightedMSELoss(_AreaWeightedLoss):
 
     Examples:
         >>> import spherize as sz
-        >>> target = torch.full((1, 1, 4, 8), 3.0)
+        >>> target = torch.full((1, 1, 4, 8), 2.0)
         >>> target[..., 0, :] = torch.nan
         >>> sz.nn.AreaWeightedMSELoss(sz.Equirect(4))(torch.zeros(1, 1, 4, 8), target)
-        tensor(9.)
+        tensor(4.)
     """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
