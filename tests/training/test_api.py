@@ -2,6 +2,7 @@ import csv
 import json
 import logging
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -46,7 +47,7 @@ def test_the_function_and_the_command_give_the_same_weights(furniture, train, tm
 def test_a_recipe_leaves_to_the_data_only_what_it_was_not_given(tmp_path):
     keys = {"model": "statistics", "epochs": 1}
     data = MAPS, LABELS[:, None].float()
-    recipe = sz.train(data, tmp_path / "a", sz.Recipe(**keys)).recipe
+    recipe = sz.train(data, tmp_path / "a", pickle.loads(pickle.dumps(sz.Recipe(**keys)))).recipe
     assert (recipe.task, recipe.channels, recipe.grid) == ("regression", "fields:1", "equirect:4")
     with pytest.raises(sz.InputError, match="the recipe is for classification"):
         sz.train(data, tmp_path / "b", sz.Recipe(task="classification", **keys))

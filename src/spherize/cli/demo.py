@@ -29,8 +29,8 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Generate data, then train, evaluate and predict on it."""
-    from spherize.demo.furniture import FAMILIES, write_furniture
-    from spherize.demo.rooms import write_rooms
+    from spherize.demo import write_furniture, write_rooms
+    from spherize.demo.furniture import FAMILIES
 
     names = (Path("spherize-demo" + f"-{number}" * (number > 1)) for number in count(1))
     out = out or next(name for name in names if not lexists(name))

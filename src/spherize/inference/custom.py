@@ -75,8 +75,8 @@ def _encoded(value: Any, stored: set[int], seen: dict[int, int]) -> Any:
         return [kind.__name__, *(_encoded(item, stored, seen) for item in value)]
     if kind in _MAPPINGS.values():
         return [kind.__name__, *(_encoded(pair, stored, seen) for pair in value.items())]
-    if vars(F).get(getattr(value, "__name__", "")) is value and _is_functional(value):
-        return ["function", value.__name__]
+    if vars(F).get(name := getattr(value, "__name__", "")) is value and _is_functional(value):
+        return ["function", name]
     if id(value) in seen:
         return ["shared", seen[id(value)]]
     seen[id(value)] = len(seen)

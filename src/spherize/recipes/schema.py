@@ -207,6 +207,10 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         """
         return plain(self, "recipe")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, such as a sweep's worker gets, leaves the same keys to the data."""
+        return Recipe, msgspec.structs.astuple(self), vars(self)
+
     def _check(self) -> None:
         grid = network_grid(self.grid)
         method_for(self.method, grid)
@@ -255,7 +259,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 def layers_of(recipe: Recipe) -> Layers:
     """Those that it was read from. Of one that was built, the keys that differ from their defaults."""
     if layers := vars(recipe).get("_layers"):
-        return layers
+        return Layers(*layers)
     defaults, left_out = Recipe().to_dict(), vars(recipe).get("_left_out", ())
     table = {
         key: value
@@ -280,7 +284,7 @@ def recipe_from(table: Table, options: Table, select_by: str | None) -> Recipe:
 def _remembering(layers: Layers) -> Recipe:
     with naming(layers.title):
         recipe = recipe_from(layers.chosen, layers.options, layers.stated("select_by"))
-    vars(recipe)["_layers"] = layers
+    vars(recipe)["_layers"] = tuple(layers)
     return recipe
 
 

@@ -105,15 +105,15 @@ def _drawn(axes: Any) -> str:
 
 
 def _figures(model: TrainedModel, samples: Samples, gallery: Gallery) -> list[dict[str, Any]]:
-    """Each sample as the network saw it; then its truth and its prediction, on one scale."""
+    """Each sample as the network saw it; then its target and its prediction, on one scale."""
     if len(gallery.indices) == 0:
         return []
     maps, targets = held_out_batches(model, samples).batch(gallery.indices)
     is_photo, figures = model.recipe.channels in (RGB, RGBD), []
     rows = zip(gallery.indices, gallery.captions, maps, targets, model.infer(model, maps), strict=True)
-    for index, caption, values, truth, output in rows:
-        results = as_maps(model.task, output, truth)
-        limits = (np.nanmin(truth[0]), np.nanmax(truth[0])) if results else None
+    for index, caption, values, target, output in rows:
+        results = as_maps(model.task, output, target)
+        limits = (np.nanmin(target[0]), np.nanmax(target[0])) if results else None
         pictures = [thumbnail(Map(values, model.grid, "photo" if is_photo else "values"))]
         pictures += [thumbnail(result, limits) for result in results]
         figures.append(
