@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 from meshes import given_or_generated, parser
 
 from spherize.data.layouts import open_dataset
-from spherize.recipes.files import read_recipe
+from spherize.recipes.schema import Recipe
 
 
 def main():
-    recipe = read_recipe("meshes")
+    recipe = Recipe.load("meshes")
     with given_or_generated(parser(__doc__).parse_args().folder) as folder, TemporaryDirectory() as cache:
         os.environ["SPHERIZE_CACHE"] = cache
         for state in ("empty", "full"):

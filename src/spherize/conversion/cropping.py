@@ -76,6 +76,8 @@ def cropped(
             )
 
         y = call.in_place_of(y, fill) if is_view else fill()
+    if total.left + total.right < 0 < extent.spare_columns:  # any of its columns could have been the first
+        return as_part(call, y, extent_now)
     return recentred(call, y, extent_now, total.left, total.left + total.right)
 
 

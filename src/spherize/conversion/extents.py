@@ -101,6 +101,8 @@ def setitem(call: Call, function: Function, x: Tensor, index: Any, value: Any) -
         down, across = range(height)[cuts[-2]], range(width)[cuts[-1]]
         if (len(down), len(across), down.step, across.step) == (rows, columns, 1, 1):
             padded(call, x, extent, Pads(across.start, width - across.stop, down.start, height - down.stop))
+            if size_at(value) in tracker.grown:
+                tracker.grown.append(size_at(x))
             return
     if tracker.is_active:
         tracker.carry(function, (x, index, value), {}, None)
