@@ -33,6 +33,7 @@ def test_resample_takes_a_map_and_gives_one():
         sz.resample(photo, target="healpix:2", rotation=QUARTER),
         sz.resample(photo, GRID, SKY, QUARTER),
         sz.resample({"map": photo}, SKY, rotation=QUARTER),
+        sz.resample([{"map": photo}], SKY, rotation=QUARTER),
     ):
         assert (moved.grid, moved.kind) == (SKY, "photo")
         assert torch.equal(torch.as_tensor(moved), expected)

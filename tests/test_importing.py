@@ -9,7 +9,7 @@ PROGRAM = """
 import gc, importlib, logging, os, pathlib, random, signal, sys, threading, warnings
 
 # What other libraries do as they load is theirs, so they come first.
-import matplotlib.figure, numba, numpy as np, PIL.Image, scipy.sparse, tifffile, torch, typer
+import matplotlib.figure, numba, numpy as np, PIL.Image, scipy.sparse, scipy.special, tifffile, torch, typer
 for name in sys.argv[2].split():
     importlib.import_module(name)
 torch.set_num_threads(2)
@@ -59,8 +59,10 @@ check("calling")
 @pytest.mark.parametrize(
     ("libraries", "skipped"),
     [
-        pytest.param("", "training metrics inference", id="without training"),
-        pytest.param("lightning torchmetrics timm onnxruntime", "", id="all", marks=pytest.mark.sweep),
+        pytest.param("", "training metrics inference _ops.compiling", id="light"),
+        pytest.param(
+            "torch._dynamo lightning torchmetrics timm onnxruntime", "", id="all", marks=pytest.mark.sweep
+        ),
     ],
 )
 def test_the_host_is_as_it_was(tmp_path, libraries, skipped):

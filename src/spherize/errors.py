@@ -1,7 +1,5 @@
 """What spherize raises and warns about users' input."""
 
-import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -21,8 +19,6 @@ _DAMAGE = (
     SyntaxError,
     TypeError,
     ValueError,
-    struct.error,
-    zlib.error,
 )
 
 
@@ -75,11 +71,15 @@ def naming(path: str | PathLike[str]) -> Iterator[None]:
 @contextmanager
 def decoding(complaint: str, way_out: str, *own_errors: type[Exception]) -> Iterator[None]:
     """Refuse a damaged file as "`complaint` (the cause); `way_out`". A decoder may add `own_errors`."""
+    import struct  # here, since every start of the program imports this module
+    import zlib
+
+    errors: tuple[type[Exception], ...] = (*_DAMAGE, struct.error, zlib.error, *own_errors)
     try:
         yield
     except InputError:
         raise
-    except (*_DAMAGE, *own_errors) as error:
+    except errors as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{complaint} ({cause}); {way_out}") from error
 

@@ -7,6 +7,8 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 import spherize as sz
+from spherize.meshes import channels as drawing
+from spherize.meshes.alignment import on_walls
 from spherize.meshes.duplicate_faces import without_duplicate_faces
 
 GRIDS = [sz.Equirect(24), sz.Equirect(9, 13), sz.Equirect(1), sz.Healpix(0), sz.Healpix(3)]
@@ -154,7 +156,7 @@ def test_bad_arguments_are_explained():
     for message, call in {
         "unknown channels": lambda: sz.project(cube, grid, "colour"),
         "expected a grid": lambda: sz.project(cube, 64),
-        "read_mesh": lambda: sz.project("chair.off", grid),
+        "got ndarray": lambda: sz.project(CUBE_VERTICES, grid),
         "zero area": lambda: sz.project(sz.Mesh(CUBE_VERTICES, [[0, 0, 1]]), grid),
         r"\(8, 3\) and int64 \(1, 4\)": lambda: sz.Mesh(CUBE_VERTICES, [[0, 1, 2, 3]]),
         "outside the 8": lambda: sz.Mesh(CUBE_VERTICES, [[0, 1, 8]]),
@@ -190,3 +192,15 @@ def test_a_grid_that_memory_cannot_hold_is_refused_before_any_work(monkeypatch):
     monkeypatch.setattr("spherize.memory.available", lambda: 2**27)
     with pytest.raises(sz.InputError, match=r"healpix:9 needs 414 MiB.*coarser grid"):
         sz.project(sz.Mesh(CUBE_VERTICES, CUBE_FACES), sz.Healpix(9), "rays")
+
+
+@pytest.mark.parametrize(("settle", "casts"), [(on_walls, 2), (lambda mesh: mesh, 3)])
+def test_depth_and_box_share_a_cast_only_where_the_walls_are_on_the_axes(monkeypatch, settle, casts):
+    turned = sz.Mesh(CUBE_VERTICES * [1, 2, 3], CUBE_FACES).transformed(
+        [[0.8, -0.6, 0], [0.6, 0.8, 0], [0, 0, 1]]
+    )
+    mesh, grid, farthest, calls = settle(turned), sz.Equirect(16), drawing._farthest, []
+    expected = torch.cat([sz.project(mesh, grid, kind) for kind in ("depth", "box")])
+    monkeypatch.setattr(drawing, "_farthest", lambda *args: calls.append(1) or farthest(*args))
+    assert torch.equal(sz.project(mesh, grid, "depth,box"), expected)
+    assert len(calls) == casts

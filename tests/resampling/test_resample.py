@@ -200,7 +200,7 @@ def test_threads_and_forked_workers(two_threads):
         ({"rotation": "z"}, "3×3"),
         ({"mode": "cubic"}, "or 'nearest'"),
         ({"maps": torch.ones(8, 16, dtype=torch.int64), "mode": "linear"}, "cannot be blended"),
-        ({"target": "healpix:3"}, "expected a grid"),
+        ({"target": 64}, "expected a grid"),
     ],
 )
 def test_bad_arguments(options, message):

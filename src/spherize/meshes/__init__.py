@@ -2,6 +2,6 @@
 
 from spherize.meshes.interop import as_mesh, is_mesh
 from spherize.meshes.mesh import Mesh
-from spherize.meshes.projection import Projection, project
+from spherize.meshes.projection import Projection
 
-__all__ = ["Mesh", "Projection", "as_mesh", "is_mesh", "project"]
+__all__ = ["Mesh", "Projection", "as_mesh", "is_mesh"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from spherize.memory import require
 from spherize.meshes.channels import box, depth, rays, shading, size
 from spherize.meshes.mesh import Mesh
 from spherize.plan_cache import Call
-
-if TYPE_CHECKING:
-    import torch
 
 
 class Channels(NamedTuple):
@@ -71,23 +68,3 @@ class Projection:
             parts = [made[kind] for kind in self.kinds]
             rings = parts[0] if len(parts) == 1 else np.concatenate(parts)
             return np.asarray(self.grid.from_rings(rings), np.float32)
-
-
-def project(mesh: Mesh, grid: Grid, channels: str | Sequence[str] = "depth") -> torch.Tensor:
-    """The float32 map (C, *grid.shape) of `mesh`, whatever its place, size and winding.
-
-    `channels` is "depth" (1 channel), "rays" (6), "shading" (1), "box" (4) or "size" (1); or several, with
-    commas.
-
-    >>> from spherize import Equirect
-    >>> corners = [[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]
-    >>> tetrahedron = Mesh(corners, [[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]])
-    >>> x = project(tetrahedron, Equirect(64), "depth")
-    >>> x.shape, round(float(x.min()), 3)
-    (torch.Size([1, 64, 128]), 0.333)
-    """
-    import torch  # here, so that projecting files does not wait for torch to load
-
-    if not isinstance(mesh, Mesh):
-        raise InputError(f"expected a Mesh, got {type(mesh).__name__}; sz.read_mesh reads one")
-    return torch.from_numpy(Projection.of(grid, channels)(mesh))

@@ -38,8 +38,9 @@ def as_map(x: Any, grid: Grid | str | None = None, kind: Kind | None = None, is_
 
 
 def unwrapped(x: Any) -> Any:
-    """The map of a dense model's prediction, and anything else as it is."""
-    return x["map"] if isinstance(x, Mapping) and "map" in x else x
+    """The map of a dense model's prediction, or of `predict`'s list of one; anything else as it is."""
+    prediction = x[0] if isinstance(x, list) and len(x) == 1 else x
+    return prediction["map"] if isinstance(prediction, Mapping) and "map" in prediction else x
 
 
 def looks_like_photo(values: NDArray[Any]) -> bool:
