@@ -93,7 +93,8 @@ def test_fine_tuning_in_ones_own_loop(follow, rooms):
 
 def test_a_folder_to_a_model(follow, furniture):
     Path("meshes").symlink_to(furniture)
-    names = follow("tutorial-folder", {"Equirect(32), epochs=12": "Equirect(16), epochs=4"})
+    cheaper = {"Equirect(32), epochs=12": 'Equirect(16), epochs=4, model_options={"stages": 1}'}
+    names = follow("tutorial-folder", cheaper)
     assert names["model"].metrics["baseline"]["test"]["beaten"]
     assert names["scores"]["accuracy"] == names["model"].metrics["test"]["accuracy"]
     assert len(names["matches"]) == 3
