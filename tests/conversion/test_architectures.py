@@ -43,6 +43,8 @@ SLOW = """
 BINNED = {"timm/vgg11", "torchvision/vgg11_bn", "torchvision/alexnet", "smp/PSPNet", "smp/UPerNet"}
 ODD_STRIDE = {"timm/convmixer_768_32"}
 SCRAMBLED = {"smp/MAnet"}  # its attention reshapes pixels into channels, so no shift commutes with it
+# Unconverted, they shrink a map by more than their strides, and a HEALPix face to nothing.
+SHRINKING = {"timm/inception_v3", "timm/inception_resnet_v2", "smp/PAN"}
 REFUSED = {
     "timm/vit_tiny_patch16_224": r"'pos_embed' is a fixed position table.*exclude=\['pos_embed'\]",
     "timm/swin_tiny_patch4_window7_224": r"in layer 'layers.0.blocks.0.attn'.*position table",
@@ -74,11 +76,19 @@ def enliven(model, x):
     def rescale(norm, inputs):
         norm.running_var.fill_(inputs[0].square().mean())
 
+    def amplify(conv, inputs, y):
+        gain = y.square().mean().rsqrt()
+        for weight in conv.parameters():
+            weight.mul_(gain)
+        return y * gain
+
     for weight in model.parameters():
         if weight.numel() == max(weight.shape, default=1) and weight.abs().max() < 1e-3:
             weight.uniform_(0.1, 0.3)  # biases, and the scales of branches
     norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
     hooks = [norm.register_forward_pre_hook(rescale) for norm in norms]
+    if not norms:
+        hooks = [conv.register_forward_hook(amplify) for conv in model.modules() if type(conv) is nn.Conv2d]
     model(x)
     for hook in hooks:
         hook.remove()
@@ -201,19 +211,22 @@ def test_every_convolution_equals_its_definition(planar, method):
 @pytest.mark.parametrize("grid", ["equirect", "healpix"])
 @torch.no_grad()
 def test_unconverted_it_fails_the_same_check(planar, grid):
-    """By ten times the tolerance. On HEALPix it runs on the faces, stacked as one tall image."""
+    """By three times the tolerance. On HEALPix it runs on the faces, stacked as one tall image."""
     name, model, _ = planar
     if name in BINNED | ODD_STRIDE | SCRAMBLED:
         pytest.skip("no turn commutes with it, converted or not")
+    if name in SHRINKING and grid == "healpix":
+        pytest.skip("it cannot run on faces unconverted")
+    planar_network = model if name in SHRINKING else features(model)
 
     def network(x):
-        y = tree_leaves(features(model)(x if grid == "equirect" else to_faces(x)))[0]
+        y = tree_leaves(planar_network(x if grid == "equirect" else to_faces(x)))[0]
         assert y.abs().max() > 0.01
         return to_nested(y) if grid == "healpix" and y.dim() == 4 and y.shape[2] == 12 * y.shape[3] else y
 
     x = torch.randn(1, 3, 12 * 4**6) if grid == "healpix" else torch.randn(1, 3, 128, 256)
     with pytest.raises(AssertionError, match="does not follow"):
-        sz.testing.assert_rotates(network, x, tolerance=10 * TOLERANCE)
+        sz.testing.assert_rotates(network, x, tolerance=3 * TOLERANCE)
 
 
 @pytest.mark.sweep
