@@ -89,8 +89,7 @@ def strided(call: Call, y: Tensor, extent: Extent, change: Pads, width: int, ste
     total, band = extent.pads.plus(change), min(extent.pads.top + extent.pads.bottom, 0)
     if extent.spare_columns < 0 or total.left + total.right <= -step:
         return as_part(call, y, extent)
-    note_stride(call, extent, circle, step)
-    spare = max(count - -(-circle // step), 0)
+    spare = max(count - circle_after(call, extent, circle, step, count), 0)
     return recentred(call, y, extent._replace(pads=Pads(bottom=band)), -(-total.left // step), spare)
 
 
@@ -99,11 +98,15 @@ def as_part(call: Call, y: Tensor, extent: Extent) -> Tensor:
     return call.tracker.tag(y, extent._replace(pads=Pads(-_FAR, -_FAR)))
 
 
-def note_stride(call: Call, extent: Extent, circle: int, stride: int) -> None:
-    if circle % stride and circle > stride:
+def circle_after(call: Call, extent: Extent, circle: int, stride: int, outputs: int) -> int:
+    """The circle of a strided result. If the stride does not divide the last, no column of it repeats."""
+    if circle % stride == 0:
+        return circle // stride
+    if circle > stride:
         call.tracker.is_rounded = True
         if extent.spare_columns > 0:
             call.tracker.is_stretched = True
+    return outputs
 
 
 def recentred(call: Call, y: Tensor, extent: Extent, left: int, spare: int) -> Tensor:

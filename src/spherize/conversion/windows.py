@@ -11,7 +11,7 @@ from spherize._ops.equirect import EquirectOps
 from spherize._ops.pads import NO_PADS, Extent, Pads
 from spherize.conversion.aliases import Function
 from spherize.conversion.call import Call
-from spherize.conversion.cropping import PART, STRETCHED, as_part, note_stride, recentred
+from spherize.conversion.cropping import PART, STRETCHED, as_part, circle_after, recentred
 from spherize.conversion.tracker import PLAIN, Size, Tracker, size_at
 from spherize.errors import InputError, NoSphericalForm
 from spherize.nn import functional
@@ -186,10 +186,9 @@ def _record(call: Call, name: str, options: dict[str, Any], x: Tensor, extent: E
         circle = min(circle * axis.stride, outputs)
     else:
         axis = _columns(options)
-        note_stride(call, extent, circle, axis.stride)
         is_grown = is_grown or outputs > axis.planar_outputs(width, options.get("ceil_mode", False))
         left = -(-(left + axis.before - (axis.span - 1) // 2) // axis.stride)
-        circle = -(-circle // axis.stride)
+        circle = circle_after(call, extent, circle, axis.stride, outputs)
     if is_grown:
         tracker.grown.append(size_at(y))
     band = min(extent.pads.bottom, 0)
