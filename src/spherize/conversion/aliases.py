@@ -69,10 +69,10 @@ class Aliases:
                 return result
         is_asked_for = kwargs.get("memory_format") == torch.channels_last
         if is_asked_for or (is_channels_last(result) and not is_channels_last(x) and self._twin(x) is None):
-            self.note_own_layout(result)
+            self._note_own_layout(result)
         return result
 
-    def note_own_layout(self, y: Tensor) -> None:
+    def _note_own_layout(self, y: Tensor) -> None:
         """The model itself made `y` channels-last."""
         if self.is_contiguous:
             self.mark = self.mark or next(_marks)

@@ -83,7 +83,7 @@ def _conv2d(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor
             and args[1:]
             and is_channels_last(args[1])
         ):
-            aliases.note_own_layout(y)  # a planar convolution follows the layout of its weight
+            aliases.is_contiguous, aliases.mark = False, 0  # planar maps follow the layout of the weights
         return y
     # Half of a network's convolutions are pointwise, and stay as they are.
     y = (function if args[5:6] in ((), ((1, 1),)) else dense.conv2d)(*args, **kwargs)
