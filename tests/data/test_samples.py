@@ -150,3 +150,10 @@ def test_a_small_data_set_gets_batches_that_batch_norm_can_learn_from(furniture)
     labels = np.stack([labels for _, labels in batches.epoch(0)])
     assert (labels.shape, np.bincount(labels.ravel()).tolist()) == ((8, 8), [32, 32])
     assert not np.array_equal(labels[:4], labels[4:])
+
+
+def test_a_run_that_began_without_a_least_size_keeps_its_batches(furniture):
+    fixed = FixedBatches(samples_of(furniture).subset(np.arange(32)), 32, "none", 0)
+    batches = TrainingBatches(fixed, Augmentation(), balance=0, has_min_size=False)
+    labels = np.stack([labels for _, labels in batches.epoch(0)])
+    assert (labels.shape, np.bincount(labels.ravel()).tolist()) == ((8, 4), [16, 16])

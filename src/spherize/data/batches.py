@@ -73,16 +73,17 @@ class TrainingBatches:
     balance: float
     rank: int = 0
     ranks: int = 1
+    has_min_size: bool = True  # false for a run that began without one
 
     @property
     def size(self) -> int:
         """Smaller for a small data set, which would otherwise get too few steps to learn from."""
-        return self._fitted(max(len(self.fixed.samples) // _MIN_BATCHES, _MIN_SIZE))
+        return self._fitted(max(len(self.fixed.samples) // _MIN_BATCHES, _MIN_SIZE * self.has_min_size))
 
     def __len__(self) -> int:
         """`_MIN_SIZE` costs no steps: an epoch passes over a very small data set more than once."""
         count = len(self.fixed.samples)
-        return max(count // self._fitted(count // _MIN_BATCHES), _MIN_BATCHES)
+        return max(count // self._fitted(count // _MIN_BATCHES), _MIN_BATCHES if self.has_min_size else 1)
 
     def _fitted(self, size: int) -> int:
         """Within the recipe's size and the data's, and with two or more samples for each process."""
@@ -90,7 +91,8 @@ class TrainingBatches:
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         samples, seed = self.fixed.samples, self.fixed.seed
-        shuffler, passes = np.random.default_rng([seed, epoch]), -(-len(self) * self.size // len(samples))
+        shuffler = np.random.default_rng([seed, epoch])
+        passes = -(-len(self) * self.size // len(samples)) if self.has_min_size else 1
         order = np.resize([self._order(shuffler) for _ in range(passes)], (len(self), self.size))
 
         def batch(number: int) -> Batch:

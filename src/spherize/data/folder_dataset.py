@@ -108,7 +108,7 @@ class FolderDataset(Dataset[tuple[Tensor, Tensor]]):
         depth_scale: float | None = None,
         ignore: int | None = None,
     ) -> None:
-        given = {
+        given: dict[str, Any] = {
             "grid": grid and str(grid),
             "channels": channels,
             "fold": fold,

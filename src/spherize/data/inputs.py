@@ -61,10 +61,9 @@ class Inputs:
             return (
                 list(inputs) if is_batch or (inputs.ndim == 3 and self._is_digit(inputs[0])) else [inputs]
             )
-        is_one = (
-            isinstance(inputs, str | PathLike | Map) or is_mesh(inputs) or not isinstance(inputs, Iterable)
-        )
-        return [inputs] if is_one else list(inputs)
+        if isinstance(inputs, Iterable) and not (isinstance(inputs, str | Map) or is_mesh(inputs)):
+            return list(inputs)
+        return [inputs]
 
     def read(self, item: Input) -> tuple[Float32Array, Map | None]:
         """The network's input, and the map that it was made from."""

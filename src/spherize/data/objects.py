@@ -152,7 +152,7 @@ def _opened(
     if isinstance(classes := getattr(inner, "classes", None), list | tuple | np.ndarray) and len(classes):
         opened.classes = list(map(str, classes))
     if isinstance(inner, FolderDataset) and opened.form.channels == inner.channel_count:
-        opened.channels = inner.keys["channels"]
+        opened.channels = str(inner.keys["channels"])
     return opened
 
 

@@ -98,14 +98,9 @@ class InMemory(Dataset):
         return survey.digest
 
     def _survey(self, reading: PreprocessConfig, outputs: list[str] | None) -> Survey:
-        form, digest, fingerprints, kept, labels, present = (
-            self.form,
-            hashlib.sha256(),
-            [],
-            [],
-            set(),
-            False,
-        )
+        form, digest, kept, labels = self.form, hashlib.sha256(), list[Array](), set[int]()
+        fingerprints: list[int] = []
+        present: Array = np.zeros(1, bool)
         for number, (maps, given) in enumerate(self.chunks()):
             if number == 0:
                 form.maps(maps[:1], reading)
@@ -116,7 +111,9 @@ class InMemory(Dataset):
             if form.task == "segmentation":
                 labels.update(np.flatnonzero(np.bincount(targets.ravel())[:IGNORED]).tolist())
             elif form.task == "map regression":
-                present |= ~np.isnan(targets).swapaxes(0, 1).reshape(targets.shape[1], -1).all(axis=1)
+                present = present | ~np.isnan(targets).swapaxes(0, 1).reshape(targets.shape[1], -1).all(
+                    axis=1
+                )
             else:
                 kept.append(targets)
         if not (labels if form.task == "segmentation" else kept or np.all(present)):

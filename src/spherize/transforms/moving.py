@@ -33,8 +33,9 @@ def move(maps: Maps, grid: RingGrid, pose: Floats) -> Maps:
         raise InputError("only meshes and digits can be stretched; set augment.stretch.probability = 0")
     from spherize.resampling import resample  # here, since it loads torch
 
-    is_read_only = isinstance(maps, np.ndarray) and not maps.flags.writeable
-    return resample(np.array(maps) if is_read_only else maps, grid, grid, pose)
+    if isinstance(maps, np.ndarray) and not maps.flags.writeable:  # as the cache's are
+        maps = maps.copy()
+    return resample(maps, grid, grid, pose)
 
 
 def move_batch(maps: NDArray[Any], grid: RingGrid, poses: Floats) -> NDArray[Any]:
