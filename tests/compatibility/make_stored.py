@@ -32,7 +32,7 @@ RUNS = {
     "classification": ("meshes", COMPACT + MOVES + "grid = 'equirect:8'\nbalance = 0.5", 1),
     "segmentation": ("photos", UNET + "grid = 'equirect:16'\nclass_weights = 'log'", 0),
     "regression": ("numbers", COMPACT + "grid = 'healpix:2'\noptimiser.name = 'muon'", 1),
-    "map_regression": ("fields", UNET + "grid = 'healpix:1'", 0),
+    "map_regression": ("fields", UNET + "grid = 'healpix:1'", 1),  # of a few samples, in batches of 2
     "parts": (
         "meshes",
         f"model = 'stm_overall'\ngrid = 'healpix:2'\n{COMPACT}{PART.format('depth')}{PART.format('rays')}",

@@ -110,10 +110,15 @@ def test_a_run_gives_the_same_values(stored, spherize, name):
 
 @pytest.mark.parametrize(
     ("name", "data", "epochs"),
-    [("classification", "meshes", 1), ("regression", "numbers", 1), ("parts", "meshes", 3)],
+    [
+        ("classification", "meshes", 1),
+        ("regression", "numbers", 1),
+        ("parts", "meshes", 3),
+        ("map_regression", "fields", 1),
+    ],
 )
 def test_an_unfinished_run_ends_as_it_would_have(stored, spherize, tmp_path, name, data, epochs):
-    """They have AdamW, Muon and parts. Their recipes ask for float32, as only some CPUs would pick bf16."""
+    """They have AdamW, Muon, parts and few samples, and ask for float32, as some CPUs would pick bf16."""
     run, whole = shutil.copytree(stored / "unfinished" / name, tmp_path / "run"), stored / "finished" / name
     status, _, errors = spherize("train", stored / "data" / data, "--out", run, "--resume")
     assert (status, sum(line.startswith("epoch ") for line in errors.splitlines())) == (0, epochs), errors

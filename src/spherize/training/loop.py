@@ -56,11 +56,14 @@ class Loop:
         validation: Samples,
         ranks: Ranks,
         loss: Loss | None = None,
+        has_min_size: bool = True,
     ) -> None:
         self.model, self.validation, self.ranks = model, validation, ranks
         self.recipe = recipe = model.recipe
         fixed = FixedBatches(training, recipe.batch_size, recipe.train_rotations, recipe.seed)
-        self.batches = TrainingBatches(fixed, recipe.augment, recipe.balance, ranks.rank, ranks.size)
+        self.batches = TrainingBatches(
+            fixed, recipe.augment, recipe.balance, ranks.rank, ranks.size, has_min_size
+        )
         self.bf16 = recipe.precision == "bf16" or (
             recipe.precision == "auto" and has_fast_bf16(ranks.device)
         )

@@ -38,6 +38,8 @@ from spherize.training.statistics import fit_statistics
 from spherize.training.teacher import Teacher
 from spherize.training.transfer import Start
 
+MIN_BATCH = "has_min_batch_size"  # in a checkpoint's metadata
+
 
 @dataclass
 class Run:
@@ -121,6 +123,8 @@ class Run:
         origin |= {} if network is None else network_metadata(network, recipe)
         # A checkpoint has what the split was drawn from, so that going on needs no other run.
         self.checkpoint_origin = origin | {"earlier_sides": earlier_sides.text()}
+        if not earlier or MIN_BATCH in earlier.metadata:  # a run that began without one goes on so
+            self.checkpoint_origin[MIN_BATCH] = "true"
         self.origin, self.earlier_seconds = origin | {"sides": sides.text()}, 0.0
 
         training = self._taught(recipe, data)
@@ -168,7 +172,7 @@ class Run:
         if not state.history and (start := self._start_of(model.recipe)):
             start.copy_into(model)
         self.earlier_seconds += sum(epoch["seconds"] for epoch in state.history)
-        loop = Loop(model, training, validation, self.ranks, self.loss)
+        loop = Loop(model, training, validation, self.ranks, self.loss, MIN_BATCH in self.checkpoint_origin)
         return loop.fit(state, keep)
 
     def _train_parts(self, model: TrainedModel, joined: LateFusion) -> list[dict[str, Any]]:
