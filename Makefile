@@ -12,7 +12,7 @@ test: .venv/installed-test
 	$(BIN)/pytest -q -n 2
 
 sweep: .venv/installed-sweep
-	$(BIN)/pytest -q -m sweep
+	$(BIN)/pytest -q -n 2 -m sweep
 
 fuzz: .venv/installed-fuzz
 	for format in off obj stl ply glb fits npy png jpg tiff idx txt csv; do \

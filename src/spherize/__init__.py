@@ -12,7 +12,8 @@ from spherize.forking import guard_forks
 
 if TYPE_CHECKING:
     from spherize import data, demo, metrics, nn, testing, transforms
-    from spherize.conversion import convert, describe, restore_module
+    from spherize.conversion import describe, restore_module
+    from spherize.conversion.convert import convert
     from spherize.data.map_files import project_files, resample_file
     from spherize.grids import Cubemap, Equirect, Grid, Healpix, Perspective
     from spherize.inference.export import export
