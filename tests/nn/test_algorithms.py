@@ -1,4 +1,4 @@
-"""The algorithms that only wide layers take: Winograd, the fused depthwise kernel, and the vector stencil."""
+"""The algorithms that only wide layers take: Winograd, the depthwise kernel, and the vector stencil."""
 
 import random
 

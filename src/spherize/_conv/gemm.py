@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from spherize._conv.dense import VECTOR_CHANNELS
+from spherize.stencil import Layout
 from spherize.stencil.pages import empty_result
 
 # Without AVX-512, oneDNN's 1×1 gradients take twice a matrix product's time. With it, oneDNN has wider
@@ -41,7 +42,7 @@ def _filters(weight: Tensor, groups: int) -> Tensor:
 
 def _pixels(x: Tensor, groups: int) -> Tensor:
     """(groups, pixels, a group's channels)"""
-    return x.permute(0, 2, 3, 1).reshape(-1, groups, x.shape[1] // groups).transpose(0, 1)
+    return Layout(*x.shape[2:]).flatten(x).reshape(-1, groups, x.shape[1] // groups).transpose(0, 1)
 
 
 def _times(x: Tensor, matrices: Tensor, out: Tensor | None) -> Tensor:

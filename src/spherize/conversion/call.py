@@ -37,7 +37,7 @@ class Call:
         return call
 
     def planar(self, function: Function, args: Any, kwargs: Any) -> Any:
-        """Call a function that no surface changes."""
+        """Call a function that is the same on the sphere."""
         if self.aliases is not None and not is_dynamo_compiling():
             if function in FOLLOWED:
                 return self.aliases.call(function, args, kwargs)
