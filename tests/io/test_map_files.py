@@ -1,8 +1,11 @@
 """Panoramas, masks, depth and FITS as people save them."""
 
+import gc
 import gzip
 import struct
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import healpy
 import numpy as np
@@ -321,3 +324,21 @@ def test_unclear_classes_are_refused(tmp_path, text, cause):
     (tmp_path / "classes.txt").write_bytes(text)
     with pytest.raises(sz.InputError, match=cause):
         read_classes(tmp_path / "classes.txt")
+
+
+def test_arrays_are_read_on_threads_while_the_collector_switches_between_them(tmp_path):
+    """Python 3.11 raises a `SystemError` if a thread parses while another one's parser is paused."""
+    np.save(path := tmp_path / "map.npy", np.full((1, 4, 8), 3, np.float32))
+
+    def read(depth):
+        return read(depth - 1) if depth else float(sz.read_map(path).values.mean())
+
+    threshold = gc.get_threshold()
+    gc.callbacks.append(lambda *event: time.sleep(0))
+    gc.set_threshold(5, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(read, list(range(8)) * 20)) == {3}
+    finally:
+        gc.callbacks.pop()
+        gc.set_threshold(*threshold)

@@ -5,6 +5,7 @@ An array cannot say its grid or its order, so a second small one follows it, whi
 
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 from tokenize import TokenError
 from typing import Any, BinaryIO
 
@@ -18,6 +19,9 @@ from spherize.grids.healpix import MAX_LEVEL
 from spherize.io.maps.array_shapes import layout_of
 from spherize.io.maps.map import SOFTWARE, Map, Options, as_floats, float_type, require_memory
 
+# NumPy parses a header with `ast`, which Python 3.11 cannot run on two threads at once.
+_parsing = Lock()
+
 
 def write_npy(file: BinaryIO, map: Map) -> None:
     np.save(file, np.ascontiguousarray(map.values))
@@ -30,7 +34,8 @@ def open_npy(path: Path) -> tuple[NDArray[Any], str]:
     """The array, of which only the header has been read, and the name of its grid if it has one."""
     whole = decoding("is not a whole NumPy array of numbers", "copy or save it again", TokenError)
     with naming(path), path.open("rb") as file, whole:
-        values = np.lib.format.open_memmap(path, "r")  # which holds its header to the file's size
+        with _parsing:
+            values = np.lib.format.open_memmap(path, "r")  # which holds its header to the file's size
         _check_size(values.shape)
         file.seek(values.offset + values.nbytes)
         return values, file.read(1024).partition(b"\n")[2].decode(errors="replace")
