@@ -53,8 +53,21 @@ class Extent(NamedTuple):
         return self.pads.left + self.pads.right
 
 
+def get_extent(x: Any) -> Extent | None:
+    fields = getattr(x, EXTENT, None)
+    return (
+        None if fields is None else Extent(Pads(*fields[:4]), fields[4], (fields[5], fields[6]), fields[7])
+    )
+
+
+def set_extent(x: Tensor, extent: Extent | None) -> None:
+    """As a flat tuple, since torch 2.11 cannot carry a named one across a graph break."""
+    fields = None if extent is None else (*extent.pads, extent.is_filled, *extent.dims, extent.is_presumed)
+    setattr(x, EXTENT, fields)
+
+
 def recorded_pads(x: Any) -> Pads:
-    extent = getattr(x, EXTENT, None)
+    extent = get_extent(x)
     return NO_PADS if extent is None else Pads(*[max(pad, 0) for pad in extent.pads])
 
 
@@ -63,5 +76,5 @@ def with_pads(x: Tensor, pads: Pads) -> Tensor:
     if pads == NO_PADS:
         return x
     view = x.view_as(x)
-    setattr(view, EXTENT, Extent(pads))
+    set_extent(view, Extent(pads))
     return view

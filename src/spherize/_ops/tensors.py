@@ -48,7 +48,12 @@ def tensors_in(args: Any, kwargs: Any = None) -> list[Tensor]:
 def _map_leaf(function: Callable[[Tensor], Tensor], leaf: Any) -> Any:
     if isinstance(leaf, Tensor):
         return function(leaf)
-    if not dataclasses.is_dataclass(leaf) or not hasattr(leaf, "__dict__") or isinstance(leaf, type):
+    if (
+        leaf is None
+        or isinstance(leaf, type)
+        or not dataclasses.is_dataclass(leaf)
+        or not hasattr(leaf, "__dict__")
+    ):
         return leaf
     fields = map_tensors(function, vars(leaf))
     if fields is not vars(leaf):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from spherize._ops.pads import EXTENT, NO_PADS, Extent
+from spherize._ops.pads import EXTENT, NO_PADS, Extent, get_extent, set_extent
 from spherize._ops.tensors import is_recomputing, tensors_in
 from spherize._torch_internals import constant_when_compiled, is_in_functorch, is_jit_tracing, is_operator
 
@@ -65,7 +65,7 @@ class Tracker:
     def extent(self, x: Any) -> Extent | None:
         if not self.is_active or not isinstance(x, Tensor):
             return None
-        extent = getattr(x, EXTENT, None)
+        extent = get_extent(x)
         if extent is not None or is_dynamo_compiling():
             return extent
         if not _has_storage(x) or not (
@@ -87,7 +87,7 @@ class Tracker:
         if extent is None and self.extent(x) is None:
             return x
         self.is_active = True
-        setattr(x, EXTENT, extent)
+        set_extent(x, extent)
         if not is_dynamo_compiling():
             self.tagged.append(ref(x))
         if _has_storage(x):
@@ -153,8 +153,8 @@ class Tracker:
             return
         if is_dynamo_compiling():
             for y in tensors_in([result]):
-                if getattr(y, EXTENT, None) is not None:
-                    setattr(y, EXTENT, None)
+                if get_extent(y) is not None:
+                    set_extent(y, None)
             return
         for x in [*(tagged() for tagged in self.tagged), *tensors_in([result])]:
             if x is not None:
