@@ -111,13 +111,22 @@ def test_the_positions_of_a_text_are_no_position_table():
 def test_an_excluded_table_is_resized_as_on_the_plane(exclude):
     def function(self, x, other):
         table = self.table if exclude == "table" else self.holder[0]
-        return x[:, :1] + F.interpolate(table.permute(0, 1, 2, 3).to(x), x.shape[2:], mode="bicubic")
+        return x[:, :1] + F.interpolate(
+            table.permute(0, 1, 2, 3).double().to(x), x.shape[2:], mode="bicubic"
+        )
 
     model, x = Model(function), torch.randn(2, 3, 8, 16)
     model.holder = nn.ParameterList([nn.init.normal_(model.table).clone()])
     net = sz.convert(model, exclude=[exclude])
     for module in (net, net, torch.compile(net, backend="eager", fullgraph=True)):
         assert_relative(module(x), model(x))
+
+
+def test_what_an_input_picks_from_an_excluded_table_is_a_map():
+    def decode(self, codes, other):
+        return self.conv(self.queries[0, codes[:, 0], :3].permute(0, 3, 1, 2))
+
+    sz.testing.assert_seamless(sz.convert(Model(decode), exclude="queries"), torch.randint(8, (2, 1, 4, 8)))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from spherize._conv.window import Size
 from spherize._ops.pads import NO_PADS, Pads
 from spherize._ops.tensors import is_channels_last, tensors_in
 from spherize.conversion import extents
-from spherize.conversion.aliases import FOLLOWED, Function
+from spherize.conversion.aliases import FOLLOWED, Function, functions_named
 from spherize.conversion.call import Call
 from spherize.conversion.cropping import as_part, settled
 from spherize.conversion.errors import is_in_compiled_graph
@@ -22,12 +22,13 @@ from spherize.errors import NoSphericalForm
 
 ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
 SHUFFLES = (torch.pixel_shuffle, torch.pixel_unshuffle)
+_LIKE_ANOTHER = dict.fromkeys(functions_named("to type_as expand_as view_as"))
 _DENSE: dict[Function, Function] = {F.conv2d: dense.conv2d, F.conv_transpose2d: dense.conv_transpose2d}
 
 
 def run(call: Call, function: Function, args: Any, kwargs: Any) -> Any:
     """Call `function` as it acts on the running layer's grid, or on the plane if it is excluded."""
-    if call.tables and _is_of_tables(call, args, kwargs):
+    if call.tables and _is_of_tables(call, function, args, kwargs):
         result = call.planar(function, args, kwargs)
         call.tables += tensors_in([result])
         return result
@@ -58,13 +59,13 @@ def _keep_grown(call: Call, function: Function, args: Any, kwargs: Any) -> Any:
     return result
 
 
-def _is_of_tables(call: Call, args: Any, kwargs: Any) -> bool:
-    """Whether the arguments are excluded tables, with nothing else but weights and indices."""
-    tensors = tensors_in(args, kwargs)
+def _is_of_tables(call: Call, function: Function, args: Any, kwargs: Any) -> bool:
+    """Whether a function reshapes, resizes or scales excluded tables. A learned window makes a map."""
+    tensors = tensors_in(args, kwargs)[: 1 if function in _LIKE_ANOTHER else None]
     rest = [x for x in tensors if not any(x is table for table in call.tables)]
-    if len(rest) == len(tensors):
+    if len(rest) == len(tensors) or (rest and function in WINDOWS):
         return False
-    return all(isinstance(x, torch.nn.Parameter) or not x.is_floating_point() for x in rest)
+    return all(isinstance(x, torch.nn.Parameter) for x in rest)
 
 
 def _conv2d(call: Call, function: Function, *args: Any, **kwargs: Any) -> Tensor:
