@@ -26,14 +26,8 @@ class Call:
     def fork(self) -> "Call":
         """For the body of a compiled checkpoint, which may change nothing outside it."""
         call = Call(self.ops, [], self.keeps_layout)
-        call.is_contiguous, call.tables, old, new = (
-            self.is_contiguous,
-            list(self.tables),
-            self.tracker,
-            call.tracker,
-        )
-        new.sizes, new.lost, new.grown = list(old.sizes), list(old.lost), list(old.grown)
-        new.is_active, new.is_rounded, new.is_stretched = old.is_active, old.is_rounded, old.is_stretched
+        call.is_contiguous, call.tables = self.is_contiguous, list(self.tables)
+        call.tracker = self.tracker.fork()
         return call
 
     def planar(self, function: Function, args: Any, kwargs: Any) -> Any:

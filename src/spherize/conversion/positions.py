@@ -17,12 +17,12 @@ from spherize._ops.tensors import tensors_in
 from spherize._torch_internals import memory_of
 from spherize.conversion.aliases import written
 from spherize.conversion.info import info_of
-from spherize.conversion.tracker import Tracker, size_at
+from spherize.conversion.tracker import LIKE_ANOTHER, Tracker, size_at
 from spherize.errors import InputError, NoSphericalForm
 from spherize.stencil import is_eager
 
-Sources = tuple[str, ...]  # the names of the model's tensors that a fixed one was made from
-_COUNTED = ""  # among them, for coordinates
+# A fixed tensor has the names of the model's tensors that it was made from, and this one for coordinates.
+_COUNTED = ""
 
 # By name, to cover methods, functions and operators alike.
 _JOINS = {"cat", "concat", "concatenate"}
@@ -30,7 +30,6 @@ _ELEMENTWISE = {"add", "radd", "iadd", "sub", "rsub", "isub", "mul", "rmul", "im
 _COORDINATES = {"arange", "linspace"}
 _FILLS = {"zeros", "ones", "full", "tensor", "as_tensor"}
 _FILLS_LIKE = {f"new_{name}" for name in _FILLS} | {f"{name}_like" for name in _FILLS}
-_FIRST_ONLY = {"to", "type_as", "expand_as", "view_as"}  # only their type or shape is the other's
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward", "matmul", "bmm", "einsum"}
 _REGROUPS = {"view", "reshape", "flatten", "unflatten", "unfold", "getitem", "pad", "gather", *_JOINS}
 # A table that enters through a product looks like a weight in all but its name.
@@ -53,7 +52,9 @@ class PositionTables:
     def is_fixed(self, name: str, tensors: list[Tensor]) -> bool:
         if name in _FILLS_LIKE or name in _COORDINATES or (name in _FILLS and not tensors):
             return True
-        return bool(tensors) and all(x in self.fixed for x in tensors[: 1 if name in _FIRST_ONLY else None])
+        return bool(tensors) and all(
+            x in self.fixed for x in tensors[: 1 if name in LIKE_ANOTHER else None]
+        )
 
     def check(self, name: str, tensors: list[Tensor], args: Any, kwargs: dict[str, Any]) -> None:
         if name == "cumsum":

@@ -16,13 +16,13 @@ from spherize.conversion.aliases import FOLLOWED, Function, functions_named
 from spherize.conversion.call import Call
 from spherize.conversion.cropping import as_part, settled
 from spherize.conversion.errors import is_in_compiled_graph
-from spherize.conversion.tracker import size_at
+from spherize.conversion.tracker import LIKE_ANOTHER, size_at
 from spherize.conversion.windows import LAYERS, WINDOWS, keeps_circle, window
 from spherize.errors import NoSphericalForm
 
 ADAPTIVE_POOLS = (F.adaptive_avg_pool2d, F.adaptive_max_pool2d, F.adaptive_max_pool2d_with_indices)
 SHUFFLES = (torch.pixel_shuffle, torch.pixel_unshuffle)
-_LIKE_ANOTHER = dict.fromkeys(functions_named("to type_as expand_as view_as"))
+_LIKE_ANOTHER = dict.fromkeys(functions_named(" ".join(LIKE_ANOTHER)))
 _DENSE: dict[Function, Function] = {F.conv2d: dense.conv2d, F.conv_transpose2d: dense.conv_transpose2d}
 
 

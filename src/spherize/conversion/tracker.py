@@ -19,6 +19,7 @@ from spherize._torch_internals import constant_when_compiled, is_in_functorch, i
 
 Size = tuple[int, int]
 PLAIN = Extent()
+LIKE_ANOTHER = ("to", "type_as", "expand_as", "view_as")  # they take only its type or its shape
 
 # Besides the operators that PyTorch tags as pointwise, these leave each pixel in its place wherever they
 # keep a map's height and width.
@@ -53,6 +54,13 @@ class Tracker:
                 getattr(x.untyped_storage(), EXTENT, {}).pop(_place_in_memory(x), None)
             if self.extent(x) is None and x.dim() == 4:
                 self.note_whole(x)
+
+    def fork(self) -> "Tracker":
+        twin = Tracker([])
+        twin.sizes, twin.lost, twin.grown = list(self.sizes), list(self.lost), list(self.grown)
+        twin.is_active, twin.is_rounded = self.is_active, self.is_rounded
+        twin.is_stretched = self.is_stretched
+        return twin
 
     def note_whole(self, x: Tensor, dims: Size = (-2, -1)) -> None:
         if (size := size_at(x, dims)) not in self.sizes and 0 not in size:
